@@ -1,0 +1,96 @@
+"""The gr-plugins command. Heavy imports wait until a subcommand needs them."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import InputError, blaming
+
+_LEVEL = click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.9,
+    show_default=True,
+    help="Credible level of the bound.",
+)
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        sys.argv[1:] = []  # bilby reads the command line as its own when it is imported
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            advice = "Check the path, its permissions and the free space."
+            raise click.ClickException(f"{where}{error.strerror or error}. {advice}") from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gr-plugins")
+def main() -> None:
+    """Test general relativity with gravitational waves."""
+
+
+@main.command()
+@click.argument("ini", type=click.Path(path_type=Path))
+@click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
+@click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
+@click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
+@_LEVEL
+@_JSON
+def run(
+    ini: Path, outdir: Path | None, seed: int | None, cpus: int | None, level: float, as_json: bool
+) -> None:
+    """Analyse the data of a bilby_pipe INI file under GR and under its theory."""
+    from contextlib import redirect_stdout
+
+    from ..pipeline.run import run
+
+    with redirect_stdout(sys.stderr):  # bilby's samplers print their progress
+        analysis = run(ini, outdir=outdir, seed=seed, cpus=cpus)
+    click.echo(
+        json.dumps(analysis.summary(level), indent=2) if as_json else analysis.describe(level)
+    )
+
+
+@main.command()
+@click.argument("result", type=click.Path(path_type=Path))
+@click.option("--prior", help="Another prior on the deviation, in bilby's syntax.")
+@_LEVEL
+@_JSON
+def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> None:
+    """The Bayes factor and bound of a finished RESULT under another prior or level."""
+    from ..inference import read_result
+    from ..priors import parse_prior
+    from ..report import text
+
+    hypothesis = read_result(result)
+    with blaming(result):
+        chosen = parse_prior(prior) if prior else None
+        if as_json:
+            click.echo(json.dumps(text.summary(hypothesis, level, chosen), indent=2))
+            return
+        lines = text.evidence_lines([hypothesis], chosen)
+        click.echo("\n".join([*lines, "", *text.bound_lines(hypothesis, level, chosen)]))
+
+
+@main.command()
+def theories() -> None:
+    """List the installed theories."""
+    from ..priors import describe
+    from ..theories import get_theory, theory_names
+
+    for theory in map(get_theory, theory_names()):
+        click.echo(f"{theory.name}: {(theory.__doc__ or '').strip().partition(chr(10))[0]}")
+        for parameter in theory.parameters:
+            unit = f" [{parameter.unit}]" if parameter.unit else ""
+            click.echo(f"    {parameter.name}{unit} ~ {describe(parameter.default_prior)}")
+        if theory.reference:
+            click.echo(f"    {theory.reference}")

@@ -1,0 +1,242 @@
+"""Real strain, through gwpy, cut and resampled as bilby_pipe does it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import lal
+import numpy as np
+from bilby.gw.detector import InterferometerList, PowerSpectralDensity
+
+from ..errors import InputError, blaming
+from ..files import existing
+from .network import Segment, detector_name, empty_network, for_detector
+from .psd import psd_from_little_data
+
+_SHORT_FFT = 4.0
+
+
+@dataclass(frozen=True)
+class StrainSource:
+    """One detector's data: files, or with none, GWOSC or the named channel from a data server."""
+
+    files: Sequence[str | Path] = ()
+    channel: str | None = None
+    format: str | None = None
+    shift: float = 0.0
+    """A time slide: seconds added to the times that are read."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For gwpy's `fetch_open_data` or `get`."""
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.files)) or f"channel {self.channel or 'GWOSC'}"
+
+
+@dataclass(frozen=True)
+class PsdEstimation:
+    """bilby_pipe's psd-* settings. With `length` and `start_time` unset, short files will do."""
+
+    length: int | None = None
+    start_time: float | None = None
+    maximum_duration: float = 1024
+    fractional_overlap: float = 0.5
+    method: str = "median"
+    gating: Mapping[str, Any] | None = None
+
+
+def observed_network(
+    detectors: Sequence[str],
+    segment: Segment,
+    strain: Mapping[str, Any] | None = None,
+    *,
+    psds: Any = None,
+    estimation: PsdEstimation = PsdEstimation(),
+    roll_off: float = 0.4,
+    resampling: str = "lal",
+    gating: Mapping[str, Any] | None = None,
+) -> InterferometerList:
+    """`strain` maps each detector to a file or a StrainSource. With none, it comes from GWOSC.
+
+    A detector that `psds` leaves out has its PSD estimated from the data around the segment. How
+    that was done is in its ``meta_data["psd_note"]``.
+    """
+    if resampling not in ("lal", "gwpy"):
+        raise InputError(f"the resampling-method is {resampling}. Choose lal or gwpy.")
+    if not 0 <= 2 * roll_off <= segment.duration:
+        raise InputError("tukey-roll-off must lie between 0 and half the duration.")
+    network = empty_network(detectors, segment, psds, **{"strain source": strain})
+    for ifo in network:
+        source = StrainSource() if strain is None else for_detector(strain, ifo.name)
+        if source is None:
+            raise InputError(f"there is no strain for {ifo.name}. Give it a file or a channel.")
+        source = source if isinstance(source, StrainSource) else StrainSource([source])
+        start, end = segment.start_time, segment.start_time + segment.duration
+        psd_duration = min(
+            (estimation.length or 32) * segment.duration, estimation.maximum_duration
+        )
+        offset = -psd_duration if estimation.start_time is None else estimation.start_time
+        estimate = for_detector(psds, ifo.name) is None
+        spans = [(start, end), *([(start + offset, start + offset + psd_duration)] * estimate)]
+        data = _read(source, ifo.name, np.min(spans), np.max(spans))
+        with blaming(source):
+            recording = _Recording(data, segment.sampling_frequency, resampling)
+            ifo.strain_data.roll_off = roll_off
+            ifo.strain_data.set_from_gwpy_timeseries(recording.cut(start, end, gating))
+            if estimate:
+                ifo.power_spectral_density, ifo.meta_data["psd_note"] = _estimate_psd(
+                    recording, segment, spans[1], estimation, roll_off
+                )
+    return InterferometerList(network)
+
+
+def _read(source: StrainSource, detector: str, start: float, end: float) -> Any:
+    from gwpy.timeseries import TimeSeries
+
+    channel = source.channel
+    if channel and ":" not in channel:
+        channel = f"{detector}:{channel}"
+    span = np.floor(start + source.shift), np.ceil(end + source.shift)
+    options = _file_options(source, channel) if source.files else dict(source.options)
+    try:
+        if source.files:
+            files = [str(file) for file in source.files]
+            data = TimeSeries.read(files, pad=np.nan, gap="pad", **options)
+        elif source.channel in (None, "GWOSC"):
+            data = TimeSeries.fetch_open_data(detector, *span, **{"sample_rate": 16384, **options})
+        else:
+            data = TimeSeries.get(channel, *span, **options)
+    except Exception as error:  # gwpy's readers and servers raise many kinds
+        cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
+        raise InputError(
+            f"{source}: cannot read {channel or detector}: {cause}. "
+            "Check the channel, the format and the times."
+        ) from None
+    site, colon, _ = (data.name or "").partition(":")
+    if colon and detector_name(site) != detector:
+        raise InputError(f"{source}: this is {site}'s strain, not {detector}'s. Check the file.")
+    return TimeSeries(data.value.astype(float), t0=data.t0.value - source.shift, dt=data.dt.value)
+
+
+def _file_options(source: StrainSource, channel: str | None) -> dict[str, Any]:
+    first, *_ = [existing(file) for file in source.files]
+    if h5py.is_hdf5(first):
+        with h5py.File(first) as file:
+            if "strain/Strain" in file and source.format in (None, "hdf5", "hdf5.gwosc"):
+                return {"format": "hdf5.gwosc"}
+            path = {"path": channel} if channel and len(file) > 1 else {}
+        return {"format": source.format or "hdf5", **path}
+    options: dict[str, Any] = {"format": source.format} if source.format else {}
+    if first.suffix.lower() == ".gwf":
+        if not channel:
+            raise InputError(f"{first}: a frame file needs a channel. Name it in channel-dict.")
+        options["name"] = channel
+    return options
+
+
+@dataclass(frozen=True)
+class _Recording:
+    data: Any
+    rate: float
+    resampling: str
+
+    def _index(self, time: float) -> int:
+        return int(np.floor((time - self.data.t0.value) * self.data.sample_rate.value))
+
+    def covers(self, start: float, end: float) -> bool:
+        first, last = self._index(start), self._index(end)
+        inside = first >= 0 and last <= len(self.data)
+        return inside and bool(np.isfinite(self.data.value[first:last]).all())
+
+    def cut(self, start: float, end: float, gating: Mapping[str, Any] | None) -> Any:
+        """A checked stretch, at the analysis's sampling frequency."""
+        native = self.data.sample_rate.value
+        first = self._index(start)
+        last = first + round((end - start) * native)
+        if first < 0 or last > len(self.data):
+            raise InputError(
+                f"the strain runs from {self.data.span[0]:.2f} to {self.data.span[1]:.2f}, but "
+                f"{start:.2f} to {end:.2f} is needed. Check trigger-time, duration and psd-length."
+            )
+        data = self.data[first:last].copy()
+        if (gap := _first_gap(data.value)) is not None:
+            raise InputError(
+                f"the strain has a gap (NaN, or a run of zeros) at {start + gap / native:.2f}. "
+                "Choose a segment without one, or leave this detector out."
+            )
+        if native != self.rate:
+            data = self._resampled(data)
+        return data.gate(**gating) if gating else data
+
+    def _resampled(self, data: Any) -> Any:
+        native = data.sample_rate.value
+        if native < self.rate or (self.resampling == "lal" and np.log2(native / self.rate) % 1):
+            raise InputError(
+                f"strain at {native:g} Hz cannot be resampled to {self.rate:g} Hz. "
+                f"Set sampling-frequency to {native:g} over a power of two."
+            )
+        if self.resampling == "gwpy":
+            return data.resample(self.rate)
+        series = data.to_lal()
+        lal.ResampleREAL8TimeSeries(series, 1 / self.rate)
+        return type(data)(series.data.data, epoch=series.epoch, dt=series.deltaT)
+
+    def clean_span(self, time: float) -> tuple[float, float]:
+        """The stretch without NaN around this time."""
+        bad = np.concatenate(
+            [[-1], np.flatnonzero(~np.isfinite(self.data.value)), [len(self.data)]]
+        )
+        after = np.searchsorted(bad, self._index(time))
+        t0, dt = self.data.t0.value, self.data.dt.value
+        return t0 + (bad[after - 1] + 1) * dt, t0 + bad[after] * dt
+
+
+def _first_gap(values: Any) -> int | None:
+    """A run of zeros is a gap, unless the strain tapers into it, as it does at a gate."""
+    if not np.isfinite(values).all():
+        return int(np.argmin(np.isfinite(values)))
+    runs = np.flatnonzero(np.diff(np.concatenate([[False], values == 0, [False]]))).reshape(-1, 2)
+    for first, last in runs[np.diff(runs)[:, 0] >= 8]:
+        sides = np.concatenate([values[max(first - 4, 0) : first], values[last : last + 4]])
+        if len(sides) < 8 or np.abs(sides).max() > 0.01 * values.std():
+            return int(first)
+    return None
+
+
+def _estimate_psd(
+    recording: _Recording,
+    segment: Segment,
+    span: tuple[float, float],
+    settings: PsdEstimation,
+    roll_off: float,
+) -> tuple[PowerSpectralDensity, str]:
+    duration = segment.duration
+    if settings.length or settings.start_time is not None or recording.covers(*span):
+        if span[1] - span[0] < 2 * duration:
+            raise InputError("a PSD needs two or more segments. Raise psd-length or its maximum.")
+        psd = recording.cut(*span, settings.gating).psd(
+            fftlength=duration,
+            overlap=settings.fractional_overlap * duration,
+            window=("tukey", 2 * roll_off / duration),
+            method=settings.method,
+        )
+        note = f"a {settings.method} estimate from {span[1] - span[0]:g} s of data"
+        return PowerSpectralDensity(psd.frequencies.value, psd.value), note
+
+    first, last = recording.clean_span(segment.trigger_time)
+    reach = span[1] - span[0]
+    first, last = max(first, span[0]), min(last, segment.trigger_time + reach)
+    length = min(duration, _SHORT_FFT)
+    # Leave out the merger, where a signal is loudest. The median shrugs off a long inspiral.
+    sides = (first, segment.trigger_time - 1.5), (segment.trigger_time + 0.5, last)
+    spans = [(a, a + np.floor(b - a)) for a, b in sides if np.floor(b - a) >= length]
+    total = sum(b - a for a, b in spans)
+    if total < 4 * length:
+        raise InputError(
+            f"{total:g} s of data beside the signal are too few for a PSD. "
+            "Give a longer file, or a PSD in psd-dict."
+        )
+    stretches = [recording.cut(*side, settings.gating).value for side in spans]
+    psd = psd_from_little_data(stretches, recording.rate, length, min(roll_off, length / 2))
+    return psd, f"a smoothed median estimate from only {total:g} s of data"

@@ -1,0 +1,123 @@
+"""Fitting the proposals to the posterior, and to the tails of the deviation's likelihood."""
+
+import numpy as np
+
+from ..arrays import Array
+from .batches import Plan, Samples
+from .integrand import Integrand
+from .mixture import GaussianMixture, Histogram, HistogramLedMixture
+from .proposal import Density, Proposal
+from .search import Peaks
+from .weights import effective_size, ln_sum, normalised, resample, tempered, thinned
+
+_FIT_POINTS = 3000
+_TAIL_DEPTH = 25.0  # how far below its peak, in ln L, the deviation's likelihood is followed
+
+
+def _fit_mixture(
+    points: Array, ln_weights: Array, rng: np.random.Generator
+) -> tuple[GaussianMixture, Array, Array]:
+    """The mixture, and the fewer points and weights that it was fitted to."""
+    dimension = points.shape[1]
+    ln_weights, _ = tempered(
+        ln_weights, min(40 * dimension + 40, np.isfinite(ln_weights).sum() / 4)
+    )
+    components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
+    kept, weights = thinned(ln_weights, _FIT_POINTS, rng)
+    return GaussianMixture.fit(points[kept], weights, components, rng), points[kept], weights
+
+
+def _fit_angles(
+    integrand: Integrand, points: Array, ln_weights: Array, rng: np.random.Generator
+) -> Proposal:
+    if not integrand.extrinsic.dimension:
+        return Proposal()
+    mixture, points, weights = _fit_mixture(points, ln_weights, rng)
+    return Proposal.fit(integrand.extrinsic, [mixture], [0.05, 0.5], points, weights)
+
+
+def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -> Proposal:
+    """Narrows the prior on the angles, in tempered steps, to their posterior at the peaks."""
+    chosen = np.unique(resample(0.5 * peaks.loudness, 8, rng))
+    columns = integrand.intrinsic.parameters(peaks.points[chosen])
+    proposal = Proposal()
+    for _ in range(25 if integrand.extrinsic.dimension else 0):
+        pool = integrand.pool(proposal, 12000, rng)
+        size = len(pool.points)
+        ln_weights = np.full(size, -np.inf)
+        for _, ln_terms, offsets, _, _ in integrand.terms(columns, len(chosen), pool, size, rng):
+            aligned = [np.roll(row, shift) for row, shift in zip(ln_terms, offsets, strict=True)]
+            ln_weights = np.logaddexp(ln_weights, ln_sum(np.array(aligned), axis=0))
+        if not np.isfinite(ln_weights).any():
+            break
+        ln_weights, power = tempered(ln_weights, min(700, np.isfinite(ln_weights).sum() / 3))
+        proposal = _fit_angles(integrand, pool.points, ln_weights, rng)
+        if power > 0.7:
+            break
+    return proposal
+
+
+def ln_design_weights(samples: Samples, has_deviation: bool) -> Array:
+    """Weights toward the posterior, blended with a flatter spread of the deviation.
+
+    That spread is what lets a finished run answer for other priors. It also pulls the proposal
+    along any ridge, however little of the posterior lies there so far.
+    """
+    posterior = normalised(samples.ln_weights)
+    ln_likelihood = samples.picks.ln_likelihood
+    near = np.flatnonzero(ln_likelihood > np.max(ln_likelihood, initial=-1e300) - _TAIL_DEPTH - 5)
+    if has_deviation and len(near) >= 100:
+        near = near[np.argsort(samples.points[near, 0])]
+        posterior *= 0.55
+        posterior[near] += 0.45 * _flattened(samples.points[near, 0], samples.ln_flat_weights[near])
+    with np.errstate(divide="ignore"):
+        return np.log(posterior)
+
+
+def _flattened(strength: Array, ln_weights: Array) -> Array:
+    """Reweights sorted samples of a likelihood so that it falls as a power, not exponentially."""
+    groups = np.array_split(np.arange(len(strength)), min(30, len(strength) // 25))
+    edges = strength[[group[0] for group in groups] + [-1]]
+    widths = np.diff(edges) + 1e-300
+    ln_masses = np.array([ln_sum(ln_weights[group]) for group in groups])
+    depth = np.max(ln_masses - np.log(widths)) - (ln_masses - np.log(widths))
+    height = (depth < _TAIL_DEPTH) / (1 + depth / 4) ** 2
+    masses = widths * height / (widths @ height)
+    if edges[0] * edges[-1] > 0:
+        decades = np.abs(np.diff(np.log(np.abs(edges)))) * height
+        masses = 0.7 * masses + 0.3 * decades / decades.sum()
+    pairs = zip(masses, groups, strict=True)
+    return np.concatenate([mass * normalised(ln_weights[group]) for mass, group in pairs])
+
+
+def refit(
+    integrand: Integrand,
+    rounds: list[Samples],
+    plan: Plan,
+    at_peaks: GaussianMixture | None,
+    rng: np.random.Generator,
+) -> Plan:
+    """A better plan from the samples of the latest rounds, each counted by its worth."""
+    space = integrand.intrinsic
+    designs = [ln_design_weights(samples, space.deviation is not None) for samples in rounds]
+    ln_weights = np.concatenate([ln_w + np.log(effective_size(ln_w) + 1e-300) for ln_w in designs])
+    joined = Samples.join(rounds)
+    if np.isfinite(ln_weights).sum() < 50:
+        return Plan(plan.templates, plan.angles, min(2 * plan.terms, 4096))
+
+    templates = plan.templates
+    if at_peaks is not None:
+        mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng)
+        parts: list[Density] = [at_peaks, mixture]
+        floors = [0.03, 0.02, 0.5]
+        if space.deviation:
+            # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
+            histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation.histogram
+            parts += [HistogramLedMixture(histogram, mixture) for histogram in histograms]
+            floors = [0.03, 0.02, 0.15, 0.25, 0.08]
+        templates = Proposal.fit(space, parts, floors, points, weights)
+
+    picked = joined.picks.angles
+    angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)
+    proposal = _fit_angles(integrand, angles, np.repeat(ln_weights, picked.shape[1]), rng)
+    return Plan(templates, proposal, rounds[-1].better_terms(plan.terms))

@@ -1,0 +1,110 @@
+"""Batches of importance samples, each from its own seed and its own pool of angles."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, Columns
+from .integrand import Integrand, Picks
+from .proposal import Proposal
+from .weights import effective_size, ln_sum, normalised
+from .workers import Workers
+
+BATCH = 1024
+_PICKS = 4
+_USES_OF_A_POOL_ROW = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to draw: proposals for templates and for angles, and the terms for each template."""
+
+    templates: Proposal
+    angles: Proposal
+    terms: int
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Weighted templates with their picks. `drawn` also counts those outside the prior."""
+
+    drawn: int
+    points: Array
+    ln_prior_ratio: Array
+    ln_flat_weights: Array
+    """The templates' weights under a prior that is flat in the deviation's strength."""
+    picks: Picks
+    ln_pool_squares: float
+    """ln Σ (the weight that one row of a pool carries)². The pools' noise is shared."""
+
+    @classmethod
+    def join(cls, parts: list["Samples"]) -> "Samples":
+        return cls(
+            sum(part.drawn for part in parts),
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.ln_prior_ratio for part in parts]),
+            np.concatenate([part.ln_flat_weights for part in parts]),
+            Picks.join([part.picks for part in parts]),
+            ln_sum(np.array([part.ln_pool_squares for part in parts])),
+        )
+
+    @cached_property
+    def ln_pick_weights(self) -> Array:
+        return self.ln_prior_ratio[:, None] + self.picks.ln_weight
+
+    @cached_property
+    def ln_weights(self) -> Array:
+        return ln_sum(self.ln_pick_weights, axis=1)
+
+    @property
+    def ln_mean_weight(self) -> float:
+        return float(ln_sum(self.ln_weights) - np.log(self.drawn))
+
+    @property
+    def pool_variance(self) -> float:
+        return float(np.exp(self.ln_pool_squares - 2 * ln_sum(self.ln_weights)))
+
+    @property
+    def effective_size(self) -> float:
+        size = effective_size(self.ln_weights)
+        return 1 / (1 / size + self.pool_variance) if size else 0.0
+
+    def better_terms(self, terms: int) -> int:
+        """The number of terms that gives the most effective samples for the time."""
+        concentration = min(float(normalised(self.ln_weights) @ self.picks.concentration), 0.8)
+        variance = terms * concentration / (1 - concentration)  # of one term, over its mean squared
+        return int(np.clip(max(np.sqrt(200 * variance), 2.5 * variance), 32, min(4 * terms, 4096)))
+
+    def assemble(self, integrand: Integrand, chosen: Array) -> Columns:
+        """The parameters of some picks, given by their flat indices."""
+        at = np.unravel_index(chosen, self.picks.time.shape)
+        picks = self.picks
+        return integrand.assemble(
+            integrand.intrinsic.parameters(self.points[at[0]]),
+            *(picks.angles[at], picks.time[at], picks.distance[at], picks.deviation[at]),
+        )
+
+
+def _batch(integrand: Integrand, plan: Plan, rng: np.random.Generator) -> Samples:
+    points, ln_ratio = plan.templates.draw(integrand.intrinsic, BATCH, rng)
+    allowed = integrand.allowed(points)
+    points, ln_ratio = points[allowed], ln_ratio[allowed]
+    pool = integrand.pool(plan.angles, BATCH * plan.terms // _USES_OF_A_POOL_ROW, rng)
+    picks, shares, offsets = integrand.marginalise(
+        integrand.intrinsic.parameters(points), len(points), pool, (plan.terms, _PICKS), rng
+    )
+    ln_weights = ln_ratio + ln_sum(picks.ln_weight, axis=1)
+    rows = (offsets[:, None] + np.arange(plan.terms)).ravel()
+    carried = np.bincount(rows, (normalised(ln_weights)[:, None] * shares).ravel())
+    ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
+    ln_flat = ln_ratio + picks.ln_likelihood
+    if integrand.intrinsic.deviation:
+        ln_flat -= integrand.intrinsic.deviation.ln_density(points[:, 0])
+    return Samples(BATCH, points, ln_ratio, ln_flat, picks, ln_squares)
+
+
+def draw_samples(workers: Workers, plan: Plan, size: float, rng: np.random.Generator) -> Samples:
+    """At least `size` draws, in an even number of batches."""
+    streams = rng.spawn(2 * int(np.ceil(size / BATCH / 2)))
+    return Samples.join(workers.map(_batch, [(plan, stream) for stream in streams]))

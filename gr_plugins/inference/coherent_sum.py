@@ -1,0 +1,228 @@
+"""The likelihood of one template, summed over sky positions, orientations, times and distances.
+
+    ln L = Re Σ_d A_d* z_d(t_d) / D − Σ_d |A_d|² σ_d² / (2D²)
+
+The angles come from a weighted pool shared by all templates. Each term draws its own arrival time,
+guided by the best detector's series, and its own distance, guided by its amplitude. The phase is
+integrated exactly where its prior is uniform. The mean of the terms is an unbiased estimate.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from scipy.special import i0e
+
+from ..arrays import Array
+from .matched_filter import power_on_grid, spline_at
+
+_FAST = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+_PEAK_SHARE = 0.5  # of times drawn from the highest peak, rather than from the whole series
+_PRIOR_SHARE = 0.15  # of distances drawn from the prior
+_AMPLITUDE_WIDTH = 0.62  # of the logistic distribution that best covers a unit Gaussian
+_NEGLIGIBLE = 25.0
+
+_S = np.linspace(0, 1 - 1e-9, 2049)
+_BESSEL = i0e(_S / (1 - _S)) / np.sqrt(1 - _S)  # e⁻ˣ I₀(x) √(1+x), at x = s/(1−s)
+
+
+class Pool(NamedTuple):
+    """Angles by row. Times are in steps of the series, relative to the guiding detector's."""
+
+    factor: Array
+    """A_d*, with the carrier's phase over the delay."""
+    delay: Array
+    clock: Array
+    ln_weight: Array
+    ln_distance: Array
+    """A draw from the prior."""
+
+
+class Window(NamedTuple):
+    """The time prior's range as indices of the series, and the carrier's phase along them."""
+
+    first: float
+    last: float
+    guide: int
+    """The detector whose series proposes the times, or -1 to draw them uniformly."""
+    carrier_start: float
+    carrier_step: float
+    integrates_phase: bool
+
+
+class DistancePrior(NamedTuple):
+    """The density of ln D, in equal cells."""
+
+    ln_minimum: float
+    cell: float
+    density: Array
+
+
+@numba.njit(inline="always", **_FAST)
+def _logistic(u: float) -> float:
+    return np.log((u + 1e-17) / (1 - u))
+
+
+@numba.njit(inline="always", **_FAST)
+def _logistic_density(x: float) -> float:
+    tail = np.exp(-min(abs(x), 200.0))
+    return tail / (1 + tail) ** 2
+
+
+@numba.njit(inline="always", **_FAST)
+def _time_guide(
+    series: Array, i: int, d: int, sigma_squared: float, power: Array, cumulative: Array
+) -> tuple[float, float]:
+    """Fills in a distribution over the series' cells, and gives its peak's place and width."""
+    power_on_grid(series, i, d, power)
+    length = len(power)
+    top = 2 + np.argmax(power[2 : length - 3])
+    for k in range(length):
+        fall = 0.35 * (power[k] - power[top]) / sigma_squared
+        cumulative[k + 1] = cumulative[k] + (np.exp(fall) if fall > -12 else 6e-6)
+    place, width = float(top), 1.0
+    for step in (0.5, 0.1):
+        below, at, above = [
+            abs(spline_at(series, i, d, place + shift)) ** 2 / (2 * sigma_squared)
+            for shift in (-step, 0.0, step)
+        ]
+        bend = 2 * at - below - above
+        if bend > 1e-9:
+            place += min(max(step * (above - below) / (2 * bend), -0.6), 0.6)
+            width = 0.7 * step / np.sqrt(bend)
+    return place, width
+
+
+@numba.njit(inline="always", **_FAST)
+def _draw_distance(
+    snr: float, norm: float, ln_from_prior: float, prior: Any, u: float
+) -> tuple[float, float, float]:
+    """The optimal SNR at a drawn distance, that distance, and prior over proposal density."""
+    if u < _PRIOR_SHARE:
+        ln_distance = ln_from_prior
+        distance = np.exp(ln_distance)
+        optimal = norm / distance
+        kernel = _logistic_density((optimal - snr) / _AMPLITUDE_WIDTH)
+    else:
+        u = (u - _PRIOR_SHARE) / (1 - _PRIOR_SHARE)
+        optimal = max(snr + _AMPLITUDE_WIDTH * _logistic(u), 1e-30)
+        distance = norm / optimal
+        ln_distance, kernel = np.log(distance), u * (1 - u)
+    cell = (ln_distance - prior.ln_minimum) / prior.cell
+    if not 0 <= cell < len(prior.density):
+        return optimal, distance, 0.0
+    density = prior.density[int(cell)]
+    proposal = _PRIOR_SHARE * density + (1 - _PRIOR_SHARE) * optimal * kernel / _AMPLITUDE_WIDTH
+    return optimal, distance, density / (proposal + 1e-300)
+
+
+@numba.njit(inline="always", **_FAST)
+def _scaled_bessel(x: float) -> float:
+    """e⁻ˣ I₀(x)."""
+    place = min(x / (1 + x) * 2048, 2047.999)
+    k = int(place)
+    return (_BESSEL[k] + (place - k) * (_BESSEL[k + 1] - _BESSEL[k])) / np.sqrt(1 + x)
+
+
+@numba.njit(**_FAST)
+def terms(
+    series: Array,
+    sigma_squared: Array,
+    given_distance: Array,
+    offsets: Array,
+    pool: Pool,
+    window: Window,
+    prior: DistancePrior,
+    uniform: Array,
+) -> tuple[Array, Array, Array]:
+    """ln of each term, its clock time as an index, and its distance, by template.
+
+    Template i uses the pool's rows from offsets[i] on. `uniform` holds two random numbers a term.
+    A `given_distance` of NaN means that distance is integrated out.
+    """
+    count, size = uniform.shape[:2]
+    detectors, length = series.shape[1:]
+    ln_terms = np.full((count, size), -np.inf)
+    times, distances = np.zeros((count, size)), np.ones((count, size))
+    power, cumulative = np.zeros(length, np.float32), np.zeros(length + 1)
+    span = window.last - window.first
+    for i in range(count):
+        guided = window.guide >= 0 and sigma_squared[i, window.guide] > 0
+        peak = width = 1.0
+        if guided:
+            norm = sigma_squared[i, window.guide]
+            peak, width = _time_guide(series, i, window.guide, norm, power, cumulative)
+        best, cell = -np.inf, 0
+        for k in range(size):
+            j = (offsets[i] + k) % len(pool.ln_weight)
+            u = (k + uniform[i, k, 0]) / size  # stratified, so that `cell` only moves forward
+            if not guided:
+                time = window.first + u * span - pool.clock[j]
+            elif u < _PEAK_SHARE:
+                time = peak + width * _logistic(u / _PEAK_SHARE)
+            else:
+                mark = (u - _PEAK_SHARE) / (1 - _PEAK_SHARE) * cumulative[length]
+                while cell < length - 1 and cumulative[cell + 1] < mark:
+                    cell += 1
+                mass = cumulative[cell + 1] - cumulative[cell]
+                time = cell - 0.5 + (mark - cumulative[cell]) / mass
+            times[i, k] = time + pool.clock[j]
+            if guided and not window.first <= times[i, k] <= window.last:
+                continue
+
+            overlap, norm = 0j, 0.0
+            for d in range(detectors):
+                factor = pool.factor[j, d]
+                overlap += factor * spline_at(series, i, d, time + pool.delay[j, d])
+                norm += (factor.real**2 + factor.imag**2) * sigma_squared[i, d]
+            norm = np.sqrt(norm) + 1e-30
+            if window.integrates_phase:
+                snr = np.sqrt(overlap.real**2 + overlap.imag**2) / norm
+            else:
+                turn = window.carrier_start + window.carrier_step * time
+                snr = (overlap.real * np.cos(turn) - overlap.imag * np.sin(turn)) / norm
+            if snr * snr / 2 + pool.ln_weight[j] < best - _NEGLIGIBLE:
+                continue
+
+            if np.isnan(given_distance[i]):
+                optimal, distances[i, k], weight = _draw_distance(
+                    snr, norm, pool.ln_distance[j], prior, uniform[i, k, 1]
+                )
+            else:
+                optimal, distances[i, k], weight = norm / given_distance[i], given_distance[i], 1.0
+            if window.integrates_phase:
+                weight *= _scaled_bessel(snr * optimal)
+            if guided:
+                own = int(time + 0.5)
+                from_series = (cumulative[own + 1] - cumulative[own]) / cumulative[length]
+                from_peak = _logistic_density((time - peak) / width) / width
+                weight /= span * (_PEAK_SHARE * from_peak + (1 - _PEAK_SHARE) * from_series)
+            if weight > 0:
+                ln_terms[i, k] = optimal * (snr - optimal / 2) + pool.ln_weight[j] + np.log(weight)
+                best = max(best, ln_terms[i, k])
+    return ln_terms, times, distances
+
+
+@numba.njit(**_FAST)
+def summarise(ln_terms: Array, uniform: Array, picks: int) -> tuple[Array, Array, Array]:
+    """For each row: ln of its mean, each term's share, and `picks` terms drawn by share."""
+    count, size = ln_terms.shape
+    ln_mean, shares = np.full(count, -np.inf), np.zeros((count, size))
+    chosen = np.zeros((count, picks), np.int64)
+    for i in range(count):
+        top = ln_terms[i].max()
+        if top == -np.inf:
+            continue
+        for k in range(size):
+            if ln_terms[i, k] > top - _NEGLIGIBLE:
+                shares[i, k] = np.exp(ln_terms[i, k] - top)
+        total = shares[i].sum()
+        ln_mean[i] = top + np.log(total / size)
+        pick, cumulative = 0, 0.0
+        for k in range(size):
+            shares[i, k] /= total
+            cumulative += shares[i, k]
+            while pick < picks and (pick + uniform[i]) / picks < cumulative * (1 + 1e-12):
+                chosen[i, pick] = k
+                pick += 1
+    return ln_mean, shares, chosen

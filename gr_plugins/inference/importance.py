@@ -1,0 +1,187 @@
+"""The fast path from top to bottom: search, adapt, sample, check."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..arrays import Columns
+from ..errors import InputError
+from .adaptation import first_angles, ln_design_weights, refit
+from .batches import Plan, Samples, draw_samples
+from .check import Check, check_against_exact
+from .deviation import DeviationSamples
+from .integrand import Integrand
+from .mixture import GaussianMixture
+from .proposal import Proposal
+from .search import Peaks, Search
+from .weights import effective_size, resample
+from .workers import Workers
+
+Progress = Callable[[str, float], None]
+"""Told the stage's name and the fraction of the whole that is done."""
+
+_ROUND = 2048
+_MOST_ROUNDS = 30
+_MOST_DRAWS_PER_SAMPLE = 400
+_MOST_REFINEMENTS = 3
+
+
+class Unsupported(InputError):
+    """The fast path cannot do this analysis, but bilby's exact likelihood can."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    ln_bayes_factor: float
+    """Signal against noise."""
+    error: float
+    posterior: Columns
+    effective_samples: float
+    deviation: DeviationSamples | None
+    check: Check
+    search_coverage: float
+    templates: int
+    plan: Plan
+
+
+def solve(
+    integrand: Integrand,
+    *,
+    samples: int = 4000,
+    seed: int | np.random.SeedSequence | None = None,
+    cpus: int = 1,
+    progress: Progress = lambda stage, fraction: None,
+) -> Solution:
+    """The evidence and `samples` effective samples of the posterior."""
+    rng = np.random.default_rng(seed)
+    with threadpool_limits(1), Workers(integrand, cpus) as workers:
+        progress("searching", 0.0)
+        peaks, at_peaks = _find_peaks(integrand, workers, rng)
+        loudest = peaks.points[np.argsort(-peaks.loudness)[:16]]
+        integrand.tune(loudest, max(peaks.snr, 8))
+        integrand.choose_guide(loudest)
+        workers.refresh()
+
+        progress("adapting", 0.2)
+        templates = Proposal([at_peaks], np.array([0.1, 0.9])) if at_peaks else Proposal()
+        plan = Plan(templates, first_angles(integrand, peaks, rng), terms=64)
+        plan = _adapt(integrand, workers, plan, at_peaks, rng, progress)
+
+        for refinements in range(_MOST_REFINEMENTS + 1):
+            plan, drawn = _sample(integrand, workers, plan, at_peaks, samples, rng, progress)
+            progress("checking", 0.95)
+            size = int(min(drawn.effective_size, samples))
+            chosen = resample(drawn.ln_pick_weights.ravel(), size, rng)
+            posterior = integrand.complete(drawn.assemble(integrand, chosen), rng)
+            check = check_against_exact(integrand, posterior, refinements)
+            if check.passed:
+                break
+            integrand.tune(loudest, max(peaks.snr, 8), refinements + 1)
+            workers.refresh()
+        else:
+            raise Unsupported(f"the fast likelihood stays {check.rms:.2g} from the exact one")
+
+    ln_allowed, allowed_error = integrand.constraints.ln_fraction(integrand.constraints.keys)
+    correction = check.offset - ln_allowed
+    shared_error = np.sqrt(drawn.pool_variance + allowed_error**2 + check.offset_error**2)
+    variance = max(1 / effective_size(drawn.ln_weights) - 1 / drawn.drawn, 0)
+    deviation = None
+    if integrand.intrinsic.deviation:
+        ln_weights = drawn.ln_prior_ratio[:, None] + drawn.picks.ln_bare_weight
+        deviation = DeviationSamples.of(
+            integrand.intrinsic.deviation.parameter,
+            integrand.intrinsic.deviation.true_prior,
+            drawn.picks.deviation,
+            ln_weights + correction - np.log(drawn.drawn),
+            shared_error,
+        )
+    progress("done", 1.0)
+    return Solution(
+        *(drawn.ln_mean_weight + correction, float(np.sqrt(variance + shared_error**2))),
+        *(posterior, drawn.effective_size, deviation, check, peaks.coverage, drawn.drawn, plan),
+    )
+
+
+def _find_peaks(
+    integrand: Integrand, workers: Workers, rng: np.random.Generator
+) -> tuple[Peaks, GaussianMixture | None]:
+    if not integrand.intrinsic.dimension:
+        only = np.empty((1, 0))
+        return Peaks(only, integrand.loudness(only), 1.0), None
+    search = Search(integrand, rng)
+    peaks = search.run(workers)
+    return peaks, search.gaussians(peaks)
+
+
+def _adapt(
+    integrand: Integrand,
+    workers: Workers,
+    plan: Plan,
+    at_peaks: GaussianMixture | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Plan:
+    """Draws and refits until the proposal is good, or has stopped getting better."""
+    rounds: list[Samples] = []
+    scores: list[float] = []
+    for index in range(_MOST_ROUNDS):
+        drawn = draw_samples(workers, plan, _ROUND * (1 + index // 6), rng)
+        rounds = [*rounds[-3:], drawn]
+        design = ln_design_weights(drawn, integrand.intrinsic.deviation is not None)
+        scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
+        plan = refit(integrand, rounds, plan, at_peaks, rng)
+        DEBUG and print(
+            index,
+            drawn.ln_mean_weight,
+            drawn.effective_size,
+            effective_size(design),
+            drawn.pool_variance,
+            plan.terms,
+            plan.templates.shares.round(2),
+            plan.angles.shares.round(2),
+            drawn.picks.ln_likelihood.max(),
+        )
+        progress("adapting", 0.5 - 0.3 * 0.7 ** (index + 1))
+        # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
+        if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
+            break
+    return plan
+
+
+DEBUG = False
+
+
+def _sample(
+    integrand: Integrand,
+    workers: Workers,
+    plan: Plan,
+    at_peaks: GaussianMixture | None,
+    wanted: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Plan, Samples]:
+    """Fresh draws from a fixed plan, so that the evidence is unbiased.
+
+    If a draw lands on something that the plan missed, its weight swamps the rest. The plan is then
+    refitted to cover it, and sampling starts again.
+    """
+    spent, budget = 0, 25 * wanted
+    drawn = draw_samples(workers, plan, wanted, rng)
+    while (size := drawn.effective_size) < wanted:
+        DEBUG and print("sample", drawn.drawn, size, drawn.ln_mean_weight)
+        progress("sampling", 0.5 + 0.45 * size / wanted)
+        remaining = drawn.drawn * (wanted / max(size, 1) - 1)
+        if spent + drawn.drawn > _MOST_DRAWS_PER_SAMPLE * max(wanted, 2000):
+            if size < min(wanted, 500):
+                raise Unsupported(f"the fast sampler reached only {size:.0f} effective samples")
+            break
+        if remaining > budget and drawn.drawn > budget / 8:
+            spent, budget = spent + drawn.drawn, 2 * budget
+            plan = refit(integrand, [drawn], plan, at_peaks, rng)
+            drawn = draw_samples(workers, plan, wanted, rng)
+        else:
+            more = draw_samples(workers, plan, min(1.03 * remaining, drawn.drawn), rng)
+            drawn = Samples.join([drawn, more])
+    return plan, drawn

@@ -1,0 +1,285 @@
+"""The likelihood times the prior of one hypothesis, as the fast path evaluates it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from bilby.core.prior import Uniform
+
+from ..arrays import Array, Columns
+from ..priors import support
+from ..sources import model_of
+from ..sources.baseline import Harmonic
+from ..sources.parameters import free_keys, with_derived
+from . import coherent_sum
+from .constraints import Constraints
+from .extrinsic import ExtrinsicSpace
+from .intrinsic import IntrinsicSpace, distance_range, ln_prob
+from .matched_filter import MatchedFilter, Resolution, Series, Spectra
+from .mixture import Histogram
+from .proposal import Proposal
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Arrays with one row a template."""
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Picks(Rows):
+    """A few sets of extrinsic parameters for each template, drawn by their likelihood.
+
+    A template's weights add up to its marginal likelihood, times the user's prior on the deviation
+    over the sampler's. `ln_bare_weight` leaves the user's prior out.
+    """
+
+    angles: Array
+    time: Array
+    distance: Array
+    deviation: Array
+    ln_bare_weight: Array
+    ln_weight: Array
+    ln_likelihood: Array
+    concentration: Array
+    """The sum of the squared shares of the terms: 1 if one term gave the whole likelihood."""
+
+
+@dataclass(frozen=True)
+class AnglePool:
+    points: Array
+    rows: coherent_sum.Pool
+
+
+class Integrand:
+    """`exact` is bilby's likelihood for the same data, and `priors` have been checked."""
+
+    def __init__(self, exact: Any, priors: Any) -> None:
+        generator, network = exact.waveform_generator, exact.interferometers
+        self.exact, self.priors = exact, priors
+        self.model = model_of(generator.frequency_domain_source_model)
+        self._settings = dict(generator.waveform_arguments)
+        self.intrinsic = IntrinsicSpace(self.model, priors)
+        self.constraints = Constraints(priors, self.model.theory)
+        self.template_constraints = self.constraints.decided_by(self.intrinsic.priors)
+        self._other_constraints = set(self.constraints.keys) - set(self.template_constraints)
+
+        time_key = f"{exact.time_reference}_time"
+        epoch = float(np.mean(support(priors[time_key])))
+        self._spectra = Spectra.of(network, self.model.baseline.band(self._settings), epoch)
+        examples = self.intrinsic.draw(32, np.random.default_rng(0))
+        reach = self._spectra.inverse_noise @ self._typical_amplitude(examples) ** 2
+        self.extrinsic = ExtrinsicSpace(exact, priors, np.argsort(-reach))
+        self.guide = int(np.argmax(reach))
+        """The detector whose series proposes arrival times."""
+        self.tune(examples, snr=5)
+
+        edges = np.linspace(*np.log(distance_range(priors)), 2049)
+        density = np.ones(2048)
+        if self.intrinsic.integrates_distance:
+            middles = np.exp((edges[1:] + edges[:-1]) / 2)
+            density = priors["luminosity_distance"].prob(middles) * middles
+        self._distances = Histogram(edges, density / density.sum())
+        cell = max((edges[-1] - edges[0]) / 2048, 1e-300)
+        self._distance_prior = coherent_sum.DistancePrior(
+            edges[0], cell, self._distances.masses / cell
+        )
+
+    def harmonic(self, columns: Columns, nodes: Array | None = None) -> Harmonic:
+        arguments = self.intrinsic.template_arguments(columns)
+        nodes = self.filter.nodes if nodes is None else nodes
+        return self.model.harmonic(nodes, arguments, self._settings)
+
+    def _typical_amplitude(self, points: Array) -> Array:
+        frequency = self._spectra.frequency
+        nodes = np.geomspace(frequency[0], frequency[-1], 100)
+        harmonic = self.harmonic(self.intrinsic.parameters(points), nodes)
+        present = nodes <= np.maximum(harmonic.last_frequency[:, None], nodes[1])
+        return np.interp(frequency, nodes, np.nan_to_num(harmonic.amplitude * present).mean(0))
+
+    def tune(self, points: Array, snr: float, refinements: int = 0) -> None:
+        """Sets the resolution for templates like these, to keep ln L within about 0.01."""
+        nodes = np.geomspace(*self._spectra.frequency[[0, -1]], 100)
+        phase = self.harmonic(self.intrinsic.parameters(points), nodes).phase
+        fourth = np.abs(np.diff(phase, 4)).max(axis=1) / np.log(nodes[1] / nodes[0]) ** 4
+        spacing = (1 / snr / max(np.nanquantile(fourth, 0.9), 1.0)) ** 0.25
+        spread = 4 if snr < 12 else 5 if snr < 60 else 6
+        resolution = Resolution(float(np.clip(spacing, 0.005, 0.04)), spread, 0.01 / snr**2)
+        for _ in range(refinements):
+            resolution = resolution.refined()
+        half_window = np.abs(np.subtract(self.extrinsic.time_range, self._spectra.epoch)).max()
+        half_window += self.extrinsic.longest_delay
+        amplitude = self._typical_amplitude(points)
+        self.filter = MatchedFilter(self._spectra, half_window, resolution, amplitude)
+
+    def choose_guide(self, points: Array) -> None:
+        """Lets the detector in which these templates are loudest propose the arrival times."""
+        _, series = next(self.series(self.intrinsic.parameters(points), len(points)))
+        peaks = np.abs(series.coefficients).max(axis=2) ** 2 / (series.sigma_squared + 1e-30)
+        self.guide = int(np.argmax(peaks.sum(axis=0)))
+
+    def allowed(self, points: Array) -> Array:
+        """Which templates meet the constraints that templates alone decide."""
+        columns = self.intrinsic.parameters(points) if self.template_constraints else {}
+        verdict = self.constraints.allow(columns, self.template_constraints)
+        return np.broadcast_to(verdict, len(points))
+
+    def series(self, columns: Columns, size: int) -> Iterator[tuple[slice, Series]]:
+        """The templates' matched-filter series, a batch at a time."""
+        for start in range(0, size, self.filter.batch_size):
+            rows = slice(start, min(start + self.filter.batch_size, size))
+            part = {key: value[rows] for key, value in columns.items()}
+            part["phase"] = np.zeros(rows.stop - start)  # gives the size, even with nothing free
+            yield rows, self.filter(self.harmonic(part))
+
+    def loudness(self, points: Array) -> Array:
+        """An upper estimate of ln L that needs no extrinsic parameters; -inf outside the prior."""
+        result = np.full(len(points), -np.inf)
+        inside = np.flatnonzero(np.isfinite(self.intrinsic.ln_density(points)))
+        inside = inside[self.allowed(points[inside])]
+        for rows, series in self.series(self.intrinsic.parameters(points[inside]), len(inside)):
+            result[inside[rows]] = series.loudness(self.extrinsic.coincidence)
+        return result
+
+    def pool(self, proposal: Proposal, size: int, rng: np.random.Generator) -> AnglePool:
+        points, ln_weight = proposal.draw(self.extrinsic, size, rng)
+        response = self.extrinsic.response(self.extrinsic.parameters(points), len(points))
+        guide = response.delay[:, self.guide]
+        delay = response.delay - guide[:, None]
+        rows = coherent_sum.Pool(
+            np.ascontiguousarray(
+                response.factor.conj() * np.exp(2j * np.pi * self.filter.carrier * delay)
+            ),
+            np.ascontiguousarray(delay / self.filter.step),
+            -guide / self.filter.step,
+            ln_weight + np.log(len(points) / size),
+            self._distances.rescale(rng.random(len(points))),
+        )
+        return AnglePool(points, rows)
+
+    def terms(
+        self, columns: Columns, size: int, pool: AnglePool, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[slice, Array, Array, Array, Array]]:
+        """By batch of templates: `count` ln terms each, with pool rows, times and distances."""
+        start, step, carrier = self.filter.start, self.filter.step, self.filter.carrier
+        first, last = (np.subtract(self.extrinsic.time_range, self._spectra.epoch) - start) / step
+        window = coherent_sum.Window(
+            *(first, last, self.guide if (last - first) * step > 2e-3 else -1),
+            *(2 * np.pi * carrier * start, 2 * np.pi * carrier * step),
+            self.extrinsic.integrates_phase,
+        )
+        given = np.full(size, self.intrinsic.distance(columns))
+        for rows, series in self.series(columns, size):
+            offsets = rng.integers(len(pool.points), size=rows.stop - rows.start)
+            ln_terms, times, distances = coherent_sum.terms(
+                *(series.coefficients, series.sigma_squared, given[rows], offsets),
+                *(pool.rows, window, self._distance_prior, rng.random((len(offsets), count, 2))),
+            )
+            ln_terms[series.failed] = -np.inf
+            yield rows, ln_terms, offsets, times, distances
+
+    def marginalise(
+        self,
+        columns: Columns,
+        size: int,
+        pool: AnglePool,
+        shape: tuple[int, int],
+        rng: np.random.Generator,
+    ) -> tuple[Picks, Array, Array]:
+        """`shape` is the number of terms and of picks for each template.
+
+        Also returns each term's share and each template's first row of the pool.
+        """
+        count, picks = shape
+        ln_likelihood, shares = np.empty(size), np.empty((size, count), np.float32)
+        offsets, row = np.empty(size, int), np.empty((size, picks), int)
+        time, distance = np.empty((2, size, picks))
+        for rows, ln_terms, offsets[rows], times, distances in self.terms(
+            columns, size, pool, count, rng
+        ):
+            ln_likelihood[rows], shares[rows], chosen = coherent_sum.summarise(
+                ln_terms, rng.random(len(ln_terms)), picks
+            )
+            row[rows] = (offsets[rows, None] + chosen) % len(pool.points)
+            time[rows] = np.take_along_axis(times, chosen, axis=1)
+            distance[rows] = np.take_along_axis(distances, chosen, axis=1)
+        time = self._spectra.epoch + (self.filter.start + time * self.filter.step)
+        time = np.clip(time, *self.extrinsic.time_range)
+
+        ln_bare = np.repeat(ln_likelihood[:, None] - np.log(picks), picks, axis=1)
+        ln_weight, value = ln_bare, np.zeros((size, picks))
+        time_prior = self.priors[self.extrinsic.time_key]
+        if not (time_prior.is_fixed or type(time_prior) is Uniform):
+            ln_bare += ln_prob(time_prior, time) + np.log(np.ptp(self.extrinsic.time_range))
+        deviation = self.intrinsic.deviation
+        if deviation:
+            effective, scale = columns[deviation.name], deviation.scale(distance)
+            value = effective[:, None] / scale
+            ln_bare -= ln_prob(deviation.prior, effective)[:, None] + np.log(scale)
+        if self._other_constraints:
+            whole = self.assemble(
+                {key: np.repeat(column, picks) for key, column in columns.items()},
+                *(pool.points[row.ravel()], time.ravel(), distance.ravel(), value.ravel()),
+            )
+            ln_bare[
+                ~self.constraints.allow(whole, self._other_constraints).reshape(-1, picks)
+            ] = -np.inf
+        if deviation:
+            ln_weight = ln_bare + ln_prob(deviation.true_prior, value)
+        concentration = np.einsum("ik,ik->i", shares, shares)
+        drawn = pool.points[row], time, distance, value
+        return Picks(*drawn, ln_bare, ln_weight, ln_likelihood, concentration), shares, offsets
+
+    def assemble(
+        self, templates: Columns, angles: Array, time: Array, distance: Array, deviation: Array
+    ) -> Columns:
+        """Templates' parameters and one pick each, under the names of the user's priors."""
+        columns = templates | self.extrinsic.parameters(angles) | {self.extrinsic.time_key: time}
+        if self.intrinsic.integrates_distance:
+            columns["luminosity_distance"] = distance
+        if self.intrinsic.deviation:
+            columns[self.intrinsic.deviation.parameter.name] = deviation
+        return columns
+
+    def complete(self, columns: Columns, rng: np.random.Generator) -> Columns:
+        """Adds to assembled points their fixed values, phase, SNRs and ln likelihood ratio."""
+        size = len(columns[self.extrinsic.time_key])
+        response = self.extrinsic.response(columns, size)
+        templates = {key: columns[key] for key in self.intrinsic.priors}
+        distance = columns.get("luminosity_distance", self.intrinsic.distance(templates))
+        factor = response.factor / np.reshape(distance, (-1, 1))
+        arrival = (columns[self.extrinsic.time_key] - self._spectra.epoch)[:, None] + response.delay
+        overlap, norm = factor.conj(), np.abs(factor) ** 2
+        for rows, series in self.series(templates, size):
+            overlap[rows] *= series.at(arrival[rows])
+            norm[rows] *= series.sigma_squared
+
+        columns = {k: np.full(size, v) for k, v in self.intrinsic.fixed.items()} | columns
+        if self.extrinsic.integrates_phase:
+            total, prior = overlap.sum(axis=1), self.priors["phase"]
+            phase = rng.vonmises(np.angle(total), np.abs(total)) / 2
+            half_turns = rng.integers(round(prior.width / np.pi), size=size)
+            phase = (phase - prior.minimum) % np.pi + np.pi * half_turns + prior.minimum
+            columns["phase"] = np.minimum(phase, prior.maximum)
+            overlap *= np.exp(-2j * phase)[:, None]
+        columns["log_likelihood"] = np.sum(overlap.real - norm / 2, axis=1)
+        for index, ifo in enumerate(self.exact.interferometers):
+            optimal = np.sqrt(norm[:, index])
+            columns[f"{ifo.name}_optimal_snr"] = optimal
+            columns[f"{ifo.name}_matched_filter_snr"] = overlap[:, index].conj() / (optimal + 1e-30)
+        geocent_time = columns[self.extrinsic.time_key] - response.clock_delay
+        return {"ra": response.ra, "dec": response.dec, "geocent_time": geocent_time} | columns
+
+    def posterior(self, completed: Columns) -> pd.DataFrame:
+        """Completed points as bilby's table, with the derived columns."""
+        keys = free_keys(self.priors)
+        ln_prior = sum(ln_prob(self.priors[key], completed[key]) for key in keys)
+        columns = with_derived(completed, self.model.theory) | {"log_prior": ln_prior}
+        if self.intrinsic.deviation and self.intrinsic.deviation.coupled:
+            del columns[self.intrinsic.deviation.name]
+        return pd.DataFrame(columns)

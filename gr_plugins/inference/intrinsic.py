@@ -1,0 +1,227 @@
+"""The parameters that shape a template, in coordinates that make the likelihood's ridges straight.
+
+The masses become Mc^(−5/3), in which the phase is linear, and a mass ratio. A deviation becomes
+its strength. If its effect grows with distance, the strength is that of the *effective* value,
+which gives the same phase at one reference distance. Templates then do not involve distance, and
+the user's prior on the true value is applied afterwards, as a weight.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from bilby.core.prior import LogUniform, Uniform
+from bilby.gw import conversion
+
+from ..arrays import Array, Columns, Values
+from ..priors import support
+from ..sources import Model
+from ..sources.parameters import (
+    DISTANCES,
+    MASSES,
+    SPINS,
+    draw_unconstrained,
+    fixed_values,
+    free_keys,
+    to_source_arguments,
+    with_distances,
+)
+from ..theories import Binary, Parameter
+from .mixture import Histogram
+
+
+def ln_prob(prior: Any, values: Array) -> Array:
+    """Some of bilby's priors give NaN, or fail, outside their range."""
+    inside = (values >= prior.minimum) & (values <= prior.maximum)
+    result = np.full(np.shape(values), -np.inf)
+    if inside.any():
+        with np.errstate(divide="ignore"):
+            result[inside] = np.log(prior.prob(values[inside]))
+    return result
+
+
+def distance_range(priors: Any) -> Array:
+    """The least and greatest luminosity distance. A lower edge of zero is raised a little."""
+    [key] = (key for key in (*free_keys(priors), *fixed_values(priors)) if key in DISTANCES)
+    low, high = with_distances({key: np.array(support(priors[key]))})["luminosity_distance"]
+    return np.array([max(low, 1e-6 * high), high])
+
+
+class EffectiveDeviation:
+    """The one sampled deviation, as its value at the reference distance."""
+
+    def __init__(self, model: Model, parameter: Parameter, priors: Any) -> None:
+        self.parameter, self._theory = parameter, model.theory
+        self.true_prior = priors[parameter.name]
+        draws = to_source_arguments(draw_unconstrained(priors, 33, np.random.default_rng(0)))
+        self.reference_distance = float(np.median(draws["luminosity_distance"]))
+        self._example = {name: np.ravel(draws[name])[0] for name in model.arguments}
+        self._example[parameter.name] = np.median(np.abs(draws[parameter.name]))
+
+        frequency = np.geomspace(20, 200, 5)[:, None]
+        self.coupled = depends_on_distance(model, priors)
+        moved = draws | {"luminosity_distance": self.reference_distance}
+        moved[parameter.name] = draws[parameter.name] * self.scale(draws["luminosity_distance"])
+        self.exact = not self.coupled or np.allclose(
+            self._phase(frequency, moved), self._phase(frequency, draws), rtol=1e-9, atol=0
+        )
+        """Whether the effective value does stand in for the true value and the distance."""
+
+        self.name = f"{parameter.name}_effective" if self.coupled else parameter.name
+        self.prior = self.true_prior
+        """The sampler's prior. Weights undo it, so all that matters is that it reaches as far."""
+        if self.coupled and self.exact:
+            distances = np.geomspace(*distance_range(priors), 64)
+            reach = np.outer(support(self.true_prior), self.scale(distances))
+            kind = LogUniform if reach.min() > 0 else Uniform
+            self.prior = kind(reach.min(), reach.max(), self.name, unit=parameter.unit)
+
+    def _phase(self, frequency: Values, columns: Columns) -> Values:
+        values = {parameter.name: columns[parameter.name] for parameter in self._theory.parameters}
+        return self._theory.phase(frequency, Binary.from_parameters(columns), **values)
+
+    def scale(self, distance: Values) -> Values:
+        """The effective value over the true one."""
+        if not self.coupled:
+            return np.ones_like(distance)
+        there, here = (
+            self._phase(50.0, self._example | {"luminosity_distance": place})
+            for place in (distance, self.reference_distance)
+        )
+        return np.abs(there / here) ** (1 / self.parameter.power)
+
+    @cached_property
+    def histogram(self) -> Histogram:
+        """Roughly `ln_density`."""
+        values = self.prior.rescale(np.linspace(1e-9, 1 - 1e-9, 129))
+        return Histogram(np.sort(self.parameter.strength(values)), np.full(128, 1 / 128))
+
+    def ln_density(self, strength: Array) -> Array:
+        """The sampler's prior, as a density of the strength."""
+        value = self.parameter.value(strength)
+        return ln_prob(self.prior, value) + np.log(np.abs(value / strength / self.parameter.power))
+
+
+def depends_on_distance(model: Model, priors: Any) -> bool:
+    """Whether the theory's phase changes across the prior on distance."""
+    draws = to_source_arguments(draw_unconstrained(priors, 8, np.random.default_rng(0)))
+    values = {name: draws[name] for name in model.deviations}
+    near, far = (
+        model.theory.phase(
+            np.array([[25.0], [100.0]]),
+            Binary.from_parameters(draws | {"luminosity_distance": distance}),
+            **values,
+        )
+        for distance in distance_range(priors)
+    )
+    return not np.allclose(near, far, rtol=1e-12, atol=0)
+
+
+class IntrinsicSpace:
+    """The prior over template coordinates. The deviation, if it is sampled, comes first."""
+
+    def __init__(self, model: Model, priors: Any) -> None:
+        free = free_keys(priors)
+        self.fixed = fixed_values(priors)
+        sampled = [parameter for parameter in model.theory.parameters if parameter.name in free]
+        deviation = EffectiveDeviation(model, sampled[0], priors) if len(sampled) == 1 else None
+        self.deviation = deviation if deviation and deviation.exact else None
+        self.integrates_distance = (
+            "luminosity_distance" in free
+            and not any(key.endswith("_source") for key in (*free, *self.fixed))
+            and (self.deviation is not None or not depends_on_distance(model, priors))
+        )
+        self._any_distance = float(distance_range(priors)[1])
+
+        masses = [key for key in MASSES if key in free]
+        self._masses = masses if len(masses) == 2 else []
+        names = {key.removesuffix("_source") for key in masses}
+        self._ordered = "symmetric_mass_ratio" in names or names == {"chirp_mass", "total_mass"}
+        others = [*masses, *SPINS, *(() if self.integrates_distance else DISTANCES)]
+        others += [] if self.deviation else model.deviations
+        self._plain = [key for key in others if key in free and key not in self._masses]
+
+        self.priors = {self.deviation.name: self.deviation.prior} if self.deviation else {}
+        self.priors |= {key: priors[key] for key in (*self._plain, *self._masses)}
+        self.dimension = len(self.priors)
+
+    def from_unit(self, unit: Array) -> Array:
+        """Coordinates from the prior's quantiles."""
+        pairs = zip(self.priors.items(), unit.T, strict=True)
+        columns = {key: prior.rescale(quantiles) for (key, prior), quantiles in pairs}
+        coordinates = [columns[key] for key in self._plain]
+        if self.deviation:
+            coordinates.insert(0, self.deviation.parameter.strength(columns[self.deviation.name]))
+        if self._masses:
+            masses = conversion.generate_mass_parameters(to_source_arguments(self.fixed | columns))
+            ratio = (
+                masses["symmetric_mass_ratio"] if self._ordered else np.log(masses["mass_ratio"])
+            )
+            coordinates += [masses["chirp_mass"] ** (-5 / 3), ratio]
+        return np.reshape(coordinates, (self.dimension, len(unit))).T
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return self.from_unit(rng.random((size, self.dimension)))
+
+    def parameters(self, points: Array) -> Columns:
+        """The parameters that `priors` names. They are NaN where the coordinates mean nothing."""
+        columns = dict(zip(self.priors, points.T, strict=True))
+        if self.deviation:
+            columns[self.deviation.name] = self.deviation.parameter.value(points[:, 0])
+        if self._masses:
+            columns |= self._mass_pair(points[:, -2], points[:, -1], columns)
+        return columns
+
+    def _mass_pair(self, chirp: Array, ratio: Array, columns: Columns) -> Columns:
+        with np.errstate(all="ignore"):
+            if self._ordered:
+                q = 2 * ratio / (1 - 2 * ratio + np.sqrt(1 - 4 * ratio))
+            else:
+                q = np.exp(ratio)
+            eta = ratio if self._ordered else q / (1 + q) ** 2
+            total = (chirp * eta) ** -0.6
+            masses = {
+                "chirp_mass": chirp**-0.6,
+                "total_mass": total,
+                "mass_1": total / (1 + q),
+                "mass_2": total * q / (1 + q),
+                "mass_ratio": q,
+                "symmetric_mass_ratio": eta,
+            }
+        for key in self._masses:
+            if key.endswith("_source"):
+                redshift = with_distances(self.fixed | columns)["redshift"]
+                masses[key] = masses[key.removesuffix("_source")] / (1 + redshift)
+        return {key: masses[key] for key in self._masses}
+
+    def ln_density(self, points: Array) -> Array:
+        columns = self.parameters(points)
+        total = np.zeros(len(points))
+        for key in (*self._plain, *self._masses):
+            total += ln_prob(self.priors[key], columns[key])
+        with np.errstate(all="ignore"):
+            if self.deviation:
+                total += self.deviation.ln_density(points[:, 0])
+            if self._masses:
+                chirp, ratio = points[:, -2], points[:, -1]
+                # A complex step differentiates to full precision, even next to η = 1/4.
+                a, b = self._mass_pair(chirp + 1e-30j, ratio + 0j, columns).values()
+                c, d = self._mass_pair(chirp + 0j, ratio + 1e-30j, columns).values()
+                total += np.log(np.abs(a.imag * d.imag - b.imag * c.imag) * 1e60)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def distance(self, columns: Columns) -> Values:
+        """Each template's own distance, or NaN where distance is integrated out."""
+        if self.integrates_distance:
+            return np.nan
+        return with_distances(self.fixed | columns)["luminosity_distance"]
+
+    def template_arguments(self, columns: Columns) -> Columns:
+        """What the source model needs to give the templates' phase."""
+        if self.integrates_distance:
+            columns = columns | {"luminosity_distance": self._any_distance}
+        arguments = to_source_arguments(self.fixed | columns)
+        if self.deviation and self.deviation.coupled:
+            arguments["luminosity_distance"] = self.deviation.reference_distance
+            arguments[self.deviation.parameter.name] = columns[self.deviation.name]
+        return arguments

@@ -1,0 +1,176 @@
+"""The fast path as a bilby likelihood."""
+
+from functools import cached_property
+from typing import Any
+
+import bilby
+import numpy as np
+from bilby.gw.likelihood import GravitationalWaveTransient
+
+from ..arrays import Array, Columns
+from ..sources import model_of
+from ..sources.parameters import dependent_keys, draw_unconstrained, free_keys, to_source_arguments
+from .importance import Solution, Unsupported, solve
+from .integrand import AnglePool, Integrand, Picks
+from .prior_checks import STANDARD_CONVERSION, check_priors, copy_priors
+from .weights import ln_sum, resample
+
+_STOCK_GENERATORS = (
+    bilby.gw.WaveformGenerator,
+    bilby.gw.waveform_generator.LALCBCWaveformGenerator,
+)
+_PICKS = 64
+
+
+def require_fast_path(exact: Any, priors: Any) -> None:
+    """Raises Unsupported, with the reason, if the fast path cannot do this analysis."""
+    generator = exact.waveform_generator
+    model = model_of(generator.frequency_domain_source_model)
+    if reason := model.baseline.why_not_one_harmonic(generator.waveform_arguments):
+        raise Unsupported(reason)
+    if type(generator) not in _STOCK_GENERATORS:
+        raise Unsupported(f"the waveform generator is a {type(generator).__name__}")
+    if generator.parameter_conversion is not STANDARD_CONVERSION:
+        raise Unsupported("the conversion function is not bilby's own")
+    if any(key.startswith("recalib_") for key in priors):
+        raise Unsupported("there are calibration parameters")
+    if any(ifo.reference_time is not None for ifo in exact.interferometers):
+        raise Unsupported("a detector has its own reference time")
+    if keys := dependent_keys(priors):
+        raise Unsupported(f"the prior on {keys[0]} depends on another parameter")
+    if "delta_phase" in priors:
+        raise Unsupported("delta_phase is sampled")
+    draws = to_source_arguments(draw_unconstrained(priors, 64, np.random.default_rng(0)))
+    for key in free_keys(priors):
+        if len(np.unique(draws[key])) < 48:
+            raise Unsupported(f"the prior on {key} is discrete")
+    for body in "12" if "a_1" in model.arguments else "":
+        if np.any(draws[f"a_{body}"] * np.sin(draws[f"tilt_{body}"]) > 1e-12):
+            raise Unsupported("the spins precess")
+
+
+class FastLikelihood(GravitationalWaveTransient):
+    """The likelihood with sky position, orientation, phase, time and distance integrated out.
+
+    Like bilby's marginalised likelihoods, it edits `priors`: pass the same object to
+    `bilby.run_sampler`. The integrated parameters leave it. A deviation that grows with distance,
+    such as ``lambda_g``, gives way to ``lambda_g_effective``. The sampler ``"gr_plugins"`` draws
+    them all back. With another sampler, pass ``conversion_function=likelihood.reconstruct``.
+
+    The three marginalisation flags are there for bilby_pipe. They only ever ask for speed, so their
+    values do not matter.
+    """
+
+    def __init__(
+        self,
+        interferometers: Any,
+        waveform_generator: Any,
+        priors: Any,
+        time_marginalization: bool = True,
+        distance_marginalization: bool = True,
+        phase_marginalization: bool = True,
+        calibration_marginalization: bool = False,
+        reference_frame: Any = "sky",
+        time_reference: str = "geocenter",
+        seed: int | None = None,
+    ) -> None:
+        frames = {"reference_frame": reference_frame, "time_reference": time_reference}
+        self.exact = GravitationalWaveTransient(interferometers, waveform_generator, **frames)
+        full = copy_priors(priors)
+        for parameter in model_of(
+            waveform_generator.frequency_domain_source_model
+        ).theory.parameters:
+            if parameter.name not in full:
+                full[parameter.name] = parameter.default_prior
+        check_priors(full, self.exact)
+        if calibration_marginalization:
+            raise Unsupported("calibration marginalisation is on")
+        require_fast_path(self.exact, full)
+        super().__init__(interferometers, waveform_generator, priors=full, **frames)
+        self.integrand = Integrand(self.exact, full)
+        self._seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+
+        sampled = self.integrand.intrinsic.priors
+        self._marginalized_parameters = [key for key in free_keys(full) if key not in sampled]
+        late = set(self.integrand.constraints.keys) - set(self.integrand.template_constraints)
+        for key in {*self._marginalized_parameters, *late} & {*priors}:
+            del priors[key]
+        for key, prior in sampled.items():
+            priors[key] = prior
+        if self.integrand.template_constraints and hasattr(priors, "conversion_function"):
+            priors.conversion_function = self.integrand.constraints.convert
+
+    @cached_property
+    def solution(self) -> Solution:
+        """A short run of the default sampler, which also checks against the exact likelihood."""
+        return solve(self.integrand, samples=1000, seed=self._seed)
+
+    @cached_property
+    def _adapted(self) -> tuple[AnglePool, int, float]:
+        """A pool of angles fitted to the event, the terms to sum, and a constant to add."""
+        solution = self.solution
+        terms = 16 * solution.plan.terms
+        pool = self.integrand.pool(
+            solution.plan.angles, 64 * terms, np.random.default_rng(self._seed)
+        )
+        # The sampler normalises the prior over the constraints that it sees, and we over the rest.
+        constraints = self.integrand.constraints
+        seen = constraints.ln_fraction(self.integrand.template_constraints)[0]
+        return (
+            pool,
+            terms,
+            solution.check.offset + seen - constraints.ln_fraction(constraints.keys)[0],
+        )
+
+    def _picks(
+        self, parameters: Any, rng: np.random.Generator | None = None
+    ) -> tuple[Columns, Picks]:
+        columns = {
+            key: np.array(parameters[key], float, ndmin=1)
+            for key in self.integrand.intrinsic.priors
+        }
+        values = np.array(list(columns.values()))
+        # Random numbers that depend on the point alone make this a function, as samplers need.
+        rng = rng or np.random.default_rng(values.ravel().view(np.uint64))
+        pool, terms, _ = self._adapted
+        size = values.shape[-1] if columns else 1
+        return columns, self.integrand.marginalise(columns, size, pool, (terms, _PICKS), rng)[0]
+
+    def ln_likelihood_ratios(self, parameters: Any) -> Array:
+        """`log_likelihood_ratio` for arrays of parameters."""
+        _, picks = self._picks(parameters)
+        # Where the prior allows none of the picks, a slope serves nested sampling better than -inf.
+        ln_ratio = np.logaddexp(ln_sum(picks.ln_weight, axis=1), picks.ln_likelihood - 1000)
+        return np.maximum(ln_ratio + self._adapted[2], -1e30)
+
+    def log_likelihood_ratio(self, parameters: Any = None) -> float:
+        return float(
+            self.ln_likelihood_ratios(self.parameters if parameters is None else parameters)[0]
+        )
+
+    def _draw_back(self, parameters: Any) -> Columns:
+        rng = bilby.core.utils.random.rng
+        columns, picks = self._picks(parameters, rng)
+        at = np.arange(len(picks.time)), np.array([resample(w, 1, rng)[0] for w in picks.ln_weight])
+        drawn = picks.angles[at], picks.time[at], picks.distance[at], picks.deviation[at]
+        return self.integrand.complete(self.integrand.assemble(columns, *drawn), rng)
+
+    def reconstruct(self, samples: Any, likelihood: Any = None, priors: Any = None) -> Any:
+        """A conversion function for `bilby.run_sampler`, which draws every parameter back."""
+        if isinstance(samples, dict):  # bilby also passes the injection through
+            return samples
+        if priors is not None:
+            for key in self._marginalized_parameters:
+                priors[key] = self.integrand.priors[key]
+        pieces = [self._draw_back(samples[i : i + 512]) for i in range(0, len(samples), 512)]
+        columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+        return self.integrand.posterior(columns)
+
+    def generate_posterior_sample_from_marginalized_likelihood(self, parameters: Any = None) -> Any:
+        parameters = dict(self.parameters if parameters is None else parameters)
+        return parameters | {key: value[0] for key, value in self._draw_back(parameters).items()}
+
+    def compute_per_detector_log_likelihood(self, parameters: Any = None) -> Any:
+        if not all(key in parameters for key in self._marginalized_parameters):
+            parameters = self.generate_posterior_sample_from_marginalized_likelihood(parameters)
+        return self.exact.compute_per_detector_log_likelihood(parameters)

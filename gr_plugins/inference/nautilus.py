@@ -1,0 +1,63 @@
+"""nautilus as a bilby sampler. It keeps the thin ridges that random-walk nested sampling loses."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from .fingerprint import fingerprint
+from .sampler import CarefulSampler
+from .weights import resample
+from .workers import Workers
+
+
+class Nautilus(CarefulSampler):
+    """Resumes from its checkpoint, if the data, model, priors and settings are unchanged."""
+
+    sampler_name = "nautilus"
+    default_kwargs: ClassVar[dict[str, Any]] = {
+        "n_live": 1500,
+        "n_eff": 4000,
+        "n_networks": 4,
+        "verbose": True,
+        "seed": None,
+    }
+
+    def _translate_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        for key in set(self.npoints_equiv_kwargs) & set(kwargs):
+            kwargs["n_live"] = kwargs.pop(key)
+        return super()._translate_kwargs(kwargs)
+
+    def _ln_likelihoods(self, unit: Any) -> Any:
+        return [self.log_likelihood(self.prior_transform(point)) for point in unit]
+
+    def run_sampler(self) -> Any:
+        from nautilus import Sampler
+
+        settings, cpus = dict(self.kwargs), self.npool or 1
+        run = {"n_eff": settings.pop("n_eff"), "verbose": settings.pop("verbose")}
+        stamp = fingerprint(self.likelihood, self.priors, settings)
+        checkpoint = Path(self.outdir) / f"{self.label}_nautilus_{stamp}.hdf5"
+        with threadpool_limits(1), Workers(self, cpus) as workers:
+
+            def ln_likelihood(unit: Any) -> Any:
+                pieces = [(piece,) for piece in np.array_split(unit, cpus)]
+                values = np.concatenate(workers.map(Nautilus._ln_likelihoods, pieces))
+                return np.where(values > -1e300, values, -np.inf)  # bilby's stand-in for -inf
+
+            sampler = Sampler(
+                np.copy, ln_likelihood, self.ndim, vectorized=True, filepath=checkpoint, **settings
+            )
+            sampler.run(discard_exploration=True, **run)
+        unit, ln_weights, ln_likelihoods = sampler.posterior()
+        size = int(min(sampler.n_eff, run["n_eff"]))
+        chosen = resample(ln_weights, size, np.random.default_rng(settings["seed"]))
+        self.result.samples = np.array([self.prior_transform(point) for point in unit[chosen]])
+        self.result.log_likelihood_evaluations = ln_likelihoods[chosen]
+        normalisation = self.priors.normalize_constraint_factor(tuple(self.search_parameter_keys))
+        self.result.log_evidence = float(sampler.log_z + np.log(normalisation))
+        self.result.log_evidence_err = float(sampler.n_eff**-0.5)
+        self.result.num_likelihood_evaluations = int(sampler.n_like)
+        checkpoint.unlink()
+        return self.result

@@ -1,0 +1,181 @@
+"""Making sure, before sampling, that the priors are complete and that each one has an effect."""
+
+from collections.abc import Callable
+from typing import Any
+
+import bilby
+import numpy as np
+from bilby.core.prior import Cosine, Sine, Uniform
+
+from ..arrays import Array, Columns
+from ..errors import InputError, suggestion
+from ..priors import describe, support
+from ..sources import Model, model_of
+from ..sources.parameters import (
+    DISTANCES,
+    INCLINATIONS,
+    MASSES,
+    SPINS,
+    constraint_keys,
+    draw_unconstrained,
+    fixed_values,
+    free_keys,
+    sky_keys,
+    spellings,
+    with_distances,
+)
+from .constraints import Constraints
+
+STANDARD_CONVERSION = bilby.gw.conversion.convert_to_lal_binary_black_hole_parameters
+
+_ISOTROPIC: dict[str, Callable[[str], Any]] = {
+    "theta_jn": lambda name: Sine(name=name),
+    "zenith": lambda name: Sine(name=name),
+    "dec": lambda name: Cosine(name=name),
+    "psi": lambda name: Uniform(0, np.pi, name, boundary="periodic"),
+    **dict.fromkeys(
+        ("phase", "ra", "azimuth"), lambda name: Uniform(0, 2 * np.pi, name, boundary="periodic")
+    ),
+}
+_OTHER_SPELLING = {"theta_jn": "cos_theta_jn", "phase": "delta_phase"}
+
+
+def copy_priors(priors: Any, without: Any = ()) -> Any:
+    """A copy in which numbers have become priors. bilby's own copy loses the conversion."""
+    entries = {key: prior for key, prior in priors.items() if key not in without}
+    kind = type(priors) if isinstance(priors, bilby.core.prior.PriorDict) else None
+    copy = (kind or bilby.core.prior.ConditionalPriorDict)(dictionary=entries)
+    own = getattr(priors, "conversion_function", None)
+    if own is not None and getattr(own, "__self__", None) is not priors:
+        copy.conversion_function = own
+    return copy
+
+
+def add_default_priors(priors: Any, model: Model, likelihood: Any) -> list[str]:
+    """Fills in isotropic angles and the theory's own priors, and says which it added."""
+    angles = ["theta_jn", "psi", "phase", *sky_keys(likelihood, priors)]
+    defaults = {
+        key: _ISOTROPIC[key](key) for key in angles if _OTHER_SPELLING.get(key) not in priors
+    }
+    defaults |= {parameter.name: parameter.default_prior for parameter in model.theory.parameters}
+    added = {key: prior for key, prior in defaults.items() if key not in priors}
+    for key, prior in added.items():
+        priors[key] = prior
+    return [f"{key} has the default prior {describe(prior)}." for key, prior in added.items()]
+
+
+def check_priors(priors: Any, exact: Any) -> None:
+    """`exact` is bilby's likelihood for the data and model, with nothing marginalised."""
+    generator = exact.waveform_generator
+    model = model_of(generator.frequency_domain_source_model)
+    for key in {*priors} & {*generator.waveform_arguments}:
+        raise InputError(f"{key} is both a prior and a waveform argument. Remove one.")
+    if generator.parameter_conversion is STANDARD_CONVERSION:
+        _check_names(priors, model, exact)
+    _check_ranges(priors, model, exact)
+    constraints = Constraints(priors, model.theory)
+    constraints.ln_fraction(constraints.keys)
+    _check_effects(priors, exact)
+
+
+def _check_names(priors: Any, model: Model, exact: Any) -> None:
+    given = [key for key in priors if key not in constraint_keys(priors)]
+    spinning = "a_1" in model.arguments
+    angles = (*sky_keys(exact, priors), "psi", f"{exact.time_reference}_time")
+    known = {*spellings(model.arguments), *angles}
+    zeros = {key for key, value in fixed_values(priors).items() if value == 0}
+    for key in given:
+        absent_anyway = key in zeros and key in (*SPINS, "lambda_1", "lambda_2")
+        if not (key in known or absent_anyway or key.startswith("recalib_")):
+            raise InputError(
+                f"{model.path} has no parameter {key}, so its prior would have no effect. "
+                + suggestion(key, known)
+            )
+
+    groups = [(MASSES, 2), (DISTANCES, 1), (INCLINATIONS, 1), (("phase", "delta_phase"), 1)]
+    groups += [((key,), 1) for key in (*angles, *model.deviations)]
+    for body in "12" if spinning else "":
+        groups.append(((f"chi_{body}", f"tilt_{body}", f"cos_tilt_{body}"), 1))
+        if f"chi_{body}" not in given:
+            groups.append(((f"a_{body}", f"chi_{body}"), 1))
+    for names, needed in groups:
+        present = [name for name in names if name in given]
+        if len(present) > needed:
+            raise InputError(
+                f"the priors on {', '.join(present)} are more than the {needed} needed, so one "
+                "would be ignored. Remove one, or make it a Constraint."
+            )
+        if len(present) < needed and names is MASSES:
+            raise InputError(
+                f"the masses need two priors, and there is {', '.join(present) or 'none'}. "
+                "Give chirp_mass and mass_ratio, mass_1 and mass_2, or another pair."
+            )
+        if len(present) < needed:
+            raise InputError(f"there is no prior for {names[0]}. Add one, or a fixed value.")
+
+
+def _check_ranges(priors: Any, model: Model, exact: Any) -> None:
+    for key in {*free_keys(priors), *fixed_values(priors)}:
+        low, high = priors[key].minimum, priors[key].maximum
+        negative = key in (*MASSES, *DISTANCES) and (high <= 0 or -np.inf < low < 0)
+        if negative or (key == "symmetric_mass_ratio" and 0.25 < high < np.inf):
+            raise InputError(f"the prior on {key}, {low:g} to {high:g}, is unphysical. Narrow it.")
+    for parameter in model.theory.parameters:
+        if parameter.power < 0 and parameter.name in priors and priors[parameter.name].minimum <= 0:
+            raise InputError(
+                f"the prior on {parameter.name} reaches zero, where the deviation is infinite. "
+                "Give it a positive minimum."
+            )
+    network, key = exact.interferometers, f"{exact.time_reference}_time"
+    start, end = network.start_time, network.start_time + network.duration
+    if key in priors and not start <= support(priors[key])[0] <= support(priors[key])[1] <= end:
+        raise InputError(
+            f"the prior on {key} reaches outside the data, which run from {start:.2f} to "
+            f"{end:.2f}. Check the trigger time."
+        )
+
+
+def _strain(exact: Any, point: Columns) -> Array | None:
+    point = with_distances(point)
+    try:
+        polarizations = exact.waveform_generator.frequency_domain_strain(point)
+        point = point | exact.get_sky_frame_parameters(point)
+    except KeyError as error:
+        raise InputError(f"there is no prior for {error.args[0]}. Add one.") from None
+    except RuntimeError:  # LAL has printed its reason
+        return None
+    if polarizations is None:
+        return None
+    network = exact.interferometers
+    return np.concatenate([ifo.get_detector_response(polarizations, point) for ifo in network])
+
+
+def _check_effects(priors: Any, exact: Any) -> None:
+    """Changes each sampled parameter in turn, and looks for a change in the detectors' strain."""
+    draws = draw_unconstrained(priors, 24, np.random.default_rng(0))
+    points = [{key: float(column[row]) for key, column in draws.items()} for row in range(24)]
+    idle, worked = free_keys(priors), False
+    for point, other in zip(points[::2], points[1::2], strict=True):
+        strain = _strain(exact, point)
+        if strain is None or not strain.any():
+            continue
+        worked = True
+        for key in list(idle):
+            changed = _strain(exact, point | {key: other[key]})
+            if (
+                changed is not None
+                and np.abs(changed - strain).max() > 1e-10 * np.abs(strain).max()
+            ):
+                idle.remove(key)
+        if not idle:
+            return
+    if not worked:
+        approximant = exact.waveform_generator.waveform_arguments.get("waveform_approximant")
+        raise InputError(
+            f"the waveform ({approximant}) fails, or is zero in the band, for draws from the prior. "
+            "Check the masses. An aligned-spin approximant needs chi_1 and chi_2, not tilts."
+        )
+    raise InputError(
+        f"sampling {', '.join(idle)} would not change the signal in this model, so the posterior "
+        "would be the prior. Remove or fix it."
+    )

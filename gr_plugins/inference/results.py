@@ -1,0 +1,182 @@
+"""Results: ordinary bilby files, with a record of our own in ``meta_data["gr_plugins"]``."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import bilby
+import h5py
+import numpy as np
+import pandas as pd
+from bilby.gw.cosmology import get_cosmology
+
+from ..errors import InputError
+from ..files import existing, replacing
+from ..priors import parse_prior, portable
+from ..sources import Model
+from .deviation import Bound, DeviationSamples, Estimate
+from .importance import Solution
+from .integrand import Integrand
+
+FORMAT_VERSION = 1
+KEY = "gr_plugins"
+_ARRAYS = ("values", "ln_weights", "ln_own_prior")
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """What one run says about one theory.
+
+    Where a method takes a `prior`, that is another prior on the deviation, as an object or in
+    bilby's syntax. It is applied with no new sampling.
+    """
+
+    theory: str
+    posterior: pd.DataFrame
+    against_noise: Estimate
+    gr_against_noise: Estimate | None
+    deviations: dict[str, DeviationSamples]
+    record: dict[str, Any]
+    """How the run was made: its path, checks, notes, cosmology and versions."""
+
+    def _only_deviation(self) -> DeviationSamples:
+        if len(self.deviations) != 1:
+            raise InputError(
+                f"this {self.theory} result samples {len(self.deviations)} deviations. "
+                "Use the result of a theory with one."
+            )
+        return next(iter(self.deviations.values()))
+
+    def ln_bayes_factor_vs_noise(self, prior: Any = None) -> Estimate:
+        if prior is None:
+            return self.against_noise
+        return self._only_deviation().ln_bayes_factor(_as_prior(prior))
+
+    def ln_bayes_factor_vs_gr(self, prior: Any = None) -> Estimate:
+        if self.gr_against_noise is None:
+            raise InputError("this result has no GR run beside it. Use gr-plugins run to get one.")
+        return self.ln_bayes_factor_vs_noise(prior) - self.gr_against_noise
+
+    def bound(self, level: float = 0.9, prior: Any = None) -> Bound:
+        return self._only_deviation().bound(level, _as_prior(prior))
+
+    def bounds(self, level: float = 0.9, prior: Any = None) -> list[Bound]:
+        """One for each sampled deviation."""
+        if prior is not None:
+            return [self.bound(level, prior)]
+        return [samples.bound(level) for samples in self.deviations.values()]
+
+
+def _as_prior(prior: Any) -> Any:
+    return parse_prior(prior) if isinstance(prior, str) else prior
+
+
+def attach_record(
+    result: Any, model: Model, priors: Any, deviations: list[DeviationSamples], **record: Any
+) -> None:
+    """Adds our record, and removes all that would stop the file opening without gr_plugins."""
+    result.priors = bilby.core.prior.PriorDict({k: portable(p) for k, p in priors.items()})
+    result.meta_data = _without_foreign_code(result.meta_data or {})
+    record |= {
+        "model": model.path,
+        "theory": model.theory_name,
+        "cosmology": str(get_cosmology()),
+        "versions": {name: version(name) for name in ("gr-plugins", "bilby", "numpy")},
+    }
+    scalars = [field.name for field in fields(DeviationSamples) if field.name not in _ARRAYS]
+    result.meta_data[KEY] = {
+        "format_version": FORMAT_VERSION,
+        "record": json.dumps(record),
+        "deviations": {
+            samples.name: {
+                "description": json.dumps({key: getattr(samples, key) for key in scalars}),
+                **{key: getattr(samples, key) for key in _ARRAYS},
+            }
+            for samples in deviations
+        },
+    }
+
+
+def extend_record(result: Any, **entries: Any) -> None:
+    ours = result.meta_data[KEY]
+    ours["record"] = json.dumps(json.loads(ours["record"]) | entries)
+
+
+def _without_foreign_code(item: Any) -> Any:
+    """bilby imports each function and class that a file names, so all but its own become text."""
+    if isinstance(item, dict):
+        return {key: _without_foreign_code(value) for key, value in item.items()}
+    if callable(item) and hasattr(item, "__name__") and not item.__module__.startswith("bilby."):
+        return f"{item.__module__}.{item.__name__}"
+    return item
+
+
+def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
+    """Puts the fast path's solution in a bilby result, as a sampler that uses the ratio does."""
+    result.posterior = integrand.posterior(solution.posterior)
+    result.samples = result.posterior[result.search_parameter_keys].to_numpy()
+    result.log_likelihood_evaluations = result.posterior["log_likelihood"].to_numpy()
+    result.log_evidence, result.log_evidence_err = solution.ln_bayes_factor, solution.error
+    result.num_likelihood_evaluations = solution.templates
+    attach_record(
+        *(result, integrand.model, integrand.priors),
+        [solution.deviation] if solution.deviation else [],
+        path="fast",
+        effective_samples=solution.effective_samples,
+        search_coverage=solution.search_coverage,
+        check=asdict(solution.check),
+    )
+
+
+def _hypothesis(ours: Any, posterior: pd.DataFrame, against_noise: Estimate) -> Hypothesis:
+    record = json.loads(ours["record"])
+    deviations = {}
+    for name, stored in ours["deviations"].items():
+        description = json.loads(stored["description"])
+        description["explored"] = tuple(description["explored"])
+        deviations[name] = DeviationSamples(**description, **{key: stored[key] for key in _ARRAYS})
+    gr = Estimate(**record["gr_against_noise"]) if "gr_against_noise" in record else None
+    return Hypothesis(record["theory"], posterior, against_noise, gr, deviations, record)
+
+
+def hypothesis_of(result: Any) -> Hypothesis:
+    """From a bilby result that our sampler or pipeline made."""
+    against_noise = Estimate(float(result.log_bayes_factor), float(result.log_evidence_err))
+    return _hypothesis(result.meta_data[KEY], result.posterior, against_noise)
+
+
+def write_result(result: Any, path: Path) -> None:
+    with replacing(path) as draft:
+        result.save_to_file(filename=str(draft), extension="hdf5")
+        fallback = draft.with_suffix(".pkl")  # what bilby writes, in place of raising an error
+        if fallback.exists():
+            fallback.unlink()
+            raise OSError(f"bilby could not write {path}")
+
+
+def _contents(node: Any) -> Any:
+    if isinstance(node, h5py.Group):
+        return {key: _contents(value) for key, value in node.items()}
+    return node[()]
+
+
+def read_result(path: str | Path) -> Hypothesis:
+    """Open one of our results. Unlike bilby's reader, this runs no code that the file names."""
+    if not h5py.is_hdf5(existing(path)):
+        raise InputError(f"{path}: this is not an HDF5 file. Give a result of gr-plugins run.")
+    try:
+        with h5py.File(path) as file:
+            ours = _contents(file[f"meta_data/{KEY}"])
+            if ours["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: a newer gr-plugins wrote this. Upgrade to read it.")
+            posterior = pd.DataFrame(_contents(file["posterior"]))
+            value, error = (
+                np.float64(file[k][()]) for k in ("log_bayes_factor", "log_evidence_err")
+            )
+            return _hypothesis(ours, posterior, Estimate(float(value), float(error)))
+    except (KeyError, OSError):
+        raise InputError(
+            f"{path}: this is not a whole result of gr-plugins run. Give one."
+        ) from None

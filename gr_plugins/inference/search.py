@@ -1,0 +1,165 @@
+"""Finding where in the prior the data are loud, with no hint of the true parameters.
+
+The phase metric says how many distinguishable templates the prior holds. That many are tried,
+spread by the metric, and the loudest climb to the peaks near them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from .integrand import Integrand
+from .mixture import GaussianMixture, Histogram
+from .workers import Workers
+
+_CELL_WIDTH = 1.7  # rms phase, in radians, across a cell whose edges match its centre to 0.7
+_TRIES_PER_CELL = 4
+_FIRST_TRIES = 2048
+_MOST_TRIES = 3_000_000
+_CLIMBERS = 96
+_NOISE_SNR = 9.0  # a signal that shows this loudly stands clear of all noise peaks
+
+
+@dataclass(frozen=True)
+class Peaks:
+    points: Array
+    loudness: Array
+    coverage: float
+    """The share that was tried of the templates that the search called for."""
+
+    @property
+    def snr(self) -> float:
+        return float(np.sqrt(2 * self.loudness.max()))
+
+
+class Search:
+    def __init__(self, integrand: Integrand, rng: np.random.Generator) -> None:
+        self._integrand, self._space, self._rng = integrand, integrand.intrinsic, rng
+        draws = self._space.draw(4096, rng)
+        ends = self._space.from_unit(np.outer([1e-4, 1 - 1e-4], np.ones(self._space.dimension)))
+        draws = np.vstack([draws, ends])
+        self._widths, self._middle = np.ptp(draws, axis=0), np.median(draws, axis=0)
+
+    def metric(self, points: Array) -> Array:
+        """The covariance over frequency of the phase's slopes, in units of the prior's widths.
+
+        A change of phase, and one of time within its prior, cost nothing.
+        """
+        count, dimension = points.shape
+        steps = 1e-7 * np.where(points > self._middle, -1, 1)
+        moved = points[:, None] + np.eye(dimension + 1, dimension) * (steps * self._widths)[:, None]
+        harmonic = self._integrand.harmonic(self._space.parameters(moved.reshape(-1, dimension)))
+        nodes = self._integrand.filter.nodes
+        phase = harmonic.phase.reshape(count, dimension + 1, -1)
+        own = slice(dimension, None, dimension + 1)
+        weights = harmonic.amplitude[own] ** 2 * self._integrand.filter.node_weights
+        weights = np.nan_to_num(weights * (nodes <= harmonic.last_frequency[own, None]))
+        weights /= weights.sum(axis=1, keepdims=True) + 1e-300
+
+        slopes = np.empty_like(phase)
+        slopes[:, :-1] = np.nan_to_num(phase[:, :-1] - phase[:, -1:]) / steps[..., None]
+        slopes[:, -1] = 2 * np.pi * nodes * (np.ptp(self._integrand.extrinsic.time_range) + 0.01)
+        slopes -= slopes @ weights[..., None]
+        full = slopes * weights[:, None] @ slopes.transpose(0, 2, 1)
+        with_time = full[:, :-1, -1:]
+        return full[:, :-1, :-1] - with_time * full[:, -1:, :-1] / (full[:, -1:, -1:] + 1)
+
+    def _axes(self, points: Array) -> tuple[Array, Array]:
+        stiffness, directions = np.linalg.eigh(self.metric(points))
+        return np.maximum(stiffness, 0), directions
+
+    def _spread_by_metric(self) -> tuple[list[Histogram], float]:
+        """A density over each quantile that follows the cells, and how many cells there are."""
+        edges = np.linspace(0, 1, 25)
+        histograms = [Histogram(edges, np.diff(edges))] * self._space.dimension
+        for _ in range(2):
+            unit = self._quantiles(histograms, 384)
+            points = self._space.from_unit(unit)
+            ln_cells = np.log1p(self._axes(points)[0] / _CELL_WIDTH**2).sum(axis=1) / 2
+            ln_cells -= self._space.ln_density(points) + np.log(self._widths).sum()
+            ln_cells -= sum(h.ln_density(u) for h, u in zip(histograms, unit.T, strict=True))
+            cells = np.nan_to_num(np.exp(ln_cells), posinf=0) * self._integrand.allowed(points)
+            masses = [np.histogram(u, edges, weights=cells + 1e-9)[0] for u in unit.T]
+            histograms = [Histogram(edges, 0.8 * m / m.sum() + 0.2 / 24) for m in masses]
+        return histograms, float(cells.mean())
+
+    def _quantiles(self, histograms: list[Histogram], size: int) -> Array:
+        return np.transpose([h.rescale(self._rng.random(size)) for h in histograms])
+
+    def run(self, workers: Workers) -> Peaks:
+        histograms, cells = self._spread_by_metric()
+        points, loudness = np.empty((0, self._space.dimension)), np.empty(0)
+        tried, size = 0, _FIRST_TRIES
+        while True:
+            by_metric = self._space.from_unit(self._quantiles(histograms, size - size // 4))
+            tries = np.vstack([by_metric, self._space.draw(size // 4, self._rng)])
+            heard = _loudness(workers, tries)
+            best = np.argsort(-heard)[: 2 * _CLIMBERS]
+            best = best[np.isfinite(heard[best])]
+            points, loudness = np.vstack([points, tries[best]]), np.append(loudness, heard[best])
+            tried += size
+            if not loudness.any():
+                raise InputError(
+                    "no template in the prior has any signal in the band. "
+                    "Check the masses, the constraints and the minimum frequency."
+                )
+            points, loudness = self._climb(workers, points, loudness)
+            # A louder signal shows from further away: a chirp's match falls as 1/√distance.
+            wanted = _TRIES_PER_CELL * cells * min(1, (_NOISE_SNR**2 / (2 * loudness.max())) ** 2)
+            if tried >= min(wanted, _MOST_TRIES):
+                return Peaks(points, loudness, min(1.0, tried / max(wanted, 1)))
+            size = int(max(min(3 * tried, min(wanted, _MOST_TRIES) - tried), _FIRST_TRIES))
+
+    def _climb(self, workers: Workers, points: Array, loudness: Array) -> tuple[Array, Array]:
+        """Random steps of many sizes along the metric's axes, with noise to keep them spread."""
+        rng, history = self._rng, [loudness.max()]
+        while len(history) < 4 or (history[-1] - history[-3] > 1 and len(history) < 60):
+            count, dimension = points.shape
+            stiffness, directions = self._axes(points)
+            finest = np.log(1 / np.sqrt(2 * loudness + 4))[:, None, None]
+            dephasing = np.exp(finest * rng.random((count, 6, 1)))
+            reach = np.exp(rng.uniform(np.log(0.003), np.log(0.3), (count, 6, 1)))
+            steps = rng.standard_normal((count, 6, dimension))
+            steps /= np.sqrt(stiffness[:, None] / dephasing**2 + 1 / reach**2)
+            tries = points[:, None] + steps @ directions.transpose(0, 2, 1) * self._widths
+            heard = _loudness(workers, tries.reshape(-1, dimension)).reshape(count, 6)
+            tries = np.concatenate([tries, points[:, None]], axis=1)
+            heard = np.column_stack([heard, loudness])
+            choice = np.arange(count), np.argmax(heard + 0.7 * rng.gumbel(size=heard.shape), axis=1)
+            points, loudness = tries[choice], heard[choice]
+            history.append(max(history[-1], loudness.max()))
+            if len(history) > 2:
+                order = np.argsort(-loudness)[:_CLIMBERS]
+                # Climbers far behind give their places to the leaders.
+                behind = loudness[order] < loudness.max() - 25
+                behind[: _CLIMBERS // 2] = False
+                order[behind] = order[: behind.sum()]
+                points, loudness = points[order], loudness[order]
+        return points, loudness
+
+    def gaussians(self, peaks: Peaks) -> GaussianMixture:
+        """A first guess at the posterior: the metric's ellipsoid at each peak that matters."""
+        keep = peaks.loudness > peaks.loudness.max() - 20
+        points, loudness = peaks.points[keep], peaks.loudness[keep]
+        # Along a ridge the metric sets no limit. Reach far, and also only as far as the peaks do.
+        spread = np.clip(0.15 * points.std(axis=0) / self._widths, 1e-6, 0.1)
+        reach = np.repeat([np.full_like(spread, 0.1), spread], len(points), axis=0)
+        precision = self.metric(points) * (loudness[:, None, None] / 2 + 1)
+        points, loudness = np.tile(points, (2, 1)), np.tile(loudness, 2)
+        scaled = np.tile(precision, (2, 1, 1)) * reach[:, None] * reach[..., None]
+        stiffness, directions = np.linalg.eigh(scaled)
+        axes = directions * reach[..., None] / np.sqrt(1 + np.maximum(stiffness, 0))[:, None]
+        # QR gives a triangular root without squaring these very thin ellipsoids.
+        roots = np.linalg.qr(axes.transpose(0, 2, 1), "r")
+        roots = (roots * np.sign(np.diagonal(roots, 0, 1, 2))[..., None]).transpose(0, 2, 1)
+        shares = np.exp(0.2 * (loudness - loudness.max()))
+        centre = points[np.argmax(loudness)]
+        means = (points - centre) / self._widths
+        return GaussianMixture(centre, np.diag(self._widths), shares / shares.sum(), means, roots)
+
+
+def _loudness(workers: Workers, points: Array) -> Array:
+    pieces = np.array_split(points, 2 * (len(points) // 4096 + 1))
+    return np.concatenate(workers.map(Integrand.loudness, [(piece,) for piece in pieces]))

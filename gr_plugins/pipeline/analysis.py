@@ -1,0 +1,173 @@
+"""One event under GR and under a theory, from Python objects."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import bilby
+import numpy as np
+from bilby.gw.likelihood import GravitationalWaveTransient
+
+from ..arrays import Columns
+from ..errors import InputError
+from ..inference import Bound, Estimate, Hypothesis, hypothesis_of
+from ..inference.prior_checks import add_default_priors, check_priors, copy_priors
+from ..inference.results import extend_record
+from ..priors import read_priors
+from ..report import text
+from ..sources import model_of
+from ..theories.registry import GR
+from .cautions import cautions
+from .display import Display, quiet_bilby
+from .hypothesis import Job, Method
+from .outputs import Outputs
+from .scheduling import run_jobs
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The outcome for one event. Print it for a summary."""
+
+    label: str
+    results: dict[str, Any]
+    """bilby's results by theory, GR first."""
+    notes: tuple[str, ...]
+    files: tuple[Path, ...] = ()
+
+    @property
+    def hypotheses(self) -> list[Hypothesis]:
+        return [hypothesis_of(result) for result in self.results.values()]
+
+    @property
+    def gr(self) -> Hypothesis:
+        return self.hypotheses[0]
+
+    @property
+    def theory(self) -> Hypothesis:
+        return self.hypotheses[-1]
+
+    def ln_bayes_factor_vs_gr(self, prior: Any = None) -> Estimate:
+        """Under the run's prior on the deviation, or under another with no new sampling."""
+        return self.theory.ln_bayes_factor_vs_gr(prior)
+
+    def bound(self, level: float = 0.9, prior: Any = None) -> Bound:
+        return self.theory.bound(level, prior)
+
+    def summary(self, level: float = 0.9) -> dict[str, Any]:
+        hypotheses = {h.theory: text.summary(h, level) for h in self.hypotheses}
+        return {"format_version": 1, "label": self.label, **hypotheses, "notes": list(self.notes)}
+
+    def describe(self, level: float = 0.9) -> str:
+        paragraphs = [
+            text.evidence_lines(self.hypotheses),
+            text.bound_lines(self.theory, level),
+            [text.method_line(hypothesis) for hypothesis in self.hypotheses],
+            [f"Note: {note}" for note in self.notes],
+            [f"Wrote {path}" for path in self.files],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+    __str__ = describe
+
+
+def analyse(
+    network: Any,
+    source_model: Any,
+    priors: Any,
+    *,
+    trigger_time: float | None = None,
+    waveform_arguments: dict[str, Any] | None = None,
+    injection: Columns | None = None,
+    label: str = "event",
+    outdir: str | Path | None = None,
+    seed: int | None = None,
+    cpus: int = 1,
+    method: Method | None = None,
+    progress: bool = True,
+) -> Analysis:
+    """Analyse a network's data under GR and under the source model's theory.
+
+    `priors` is a prior file, the name of a shipped one, or a dict. Without a prior on
+    ``geocent_time``, it is flat within 0.1 s of `trigger_time`. `injection` is only recorded and
+    plotted. Files are written only if there is an `outdir`.
+    """
+    priors = copy_priors(read_priors(priors) if isinstance(priors, str | Path) else priors)
+    if "geocent_time" not in priors:
+        if trigger_time is None:
+            raise InputError("there is no prior for geocent_time. Add one, or give trigger_time.")
+        window = trigger_time - 0.1, trigger_time + 0.1
+        priors["geocent_time"] = bilby.core.prior.Uniform(*window, "geocent_time")
+    network = bilby.gw.detector.InterferometerList(network)
+    lowest = min(ifo.minimum_frequency for ifo in network)
+
+    def exact_likelihood(model: Any) -> Any:
+        generator = bilby.gw.WaveformGenerator(
+            *(network.duration, network.sampling_frequency, network.start_time, model.function),
+            waveform_arguments={"minimum_frequency": lowest, **(waveform_arguments or {})},
+        )
+        return GravitationalWaveTransient(network, generator)
+
+    with quiet_bilby():
+        jobs, notes = plan_jobs(
+            exact_likelihood, model_of(source_model), priors, method or Method(), label, seed, cpus
+        )
+        return execute(jobs, label, notes, outdir, injection, progress)
+
+
+def plan_jobs(
+    exact_likelihood: Callable[[Any], Any],
+    model: Any,
+    priors: Any,
+    method: Method,
+    label: str,
+    seed: int | None,
+    cpus: int,
+) -> tuple[list[Job], list[str]]:
+    """GR's job and the theory's, with everything that can be checked before sampling checked."""
+    if cpus < 1 or (seed or 0) < 0:
+        raise InputError("the number of CPUs must be at least 1, and a seed at least 0.")
+    exact = exact_likelihood(model)
+    notes = add_default_priors(priors, model, exact)
+    check_priors(priors, exact)
+    notes += [
+        f"{ifo.name}'s PSD is {ifo.meta_data['psd_note']}."
+        for ifo in exact.interferometers
+        if "psd_note" in ifo.meta_data
+    ]
+    seeds = np.random.SeedSequence(seed).generate_state(2) // 2
+    jobs = [Job(exact, priors, method, f"{label}_{model.theory_name}", int(seeds[1]), cpus, None)]
+    if model.theory_name != GR:
+        gr = exact_likelihood(model.under(GR)), copy_priors(priors, without=model.deviations)
+        jobs.insert(0, Job(*gr, method, f"{label}_{GR}", int(seeds[0]), cpus, None))
+    return jobs, notes
+
+
+def execute(
+    jobs: list[Job],
+    label: str,
+    notes: Iterable[str],
+    outdir: str | Path | None,
+    injection: Columns | None,
+    progress: bool,
+    finish: Callable[[Job, Any], None] = lambda job, result: None,
+) -> Analysis:
+    """Runs the jobs and writes their files. `finish` may add to each result first."""
+    outputs = Outputs(outdir, label, [job.model.theory_name for job in jobs])
+    jobs = [replace(job, checkpoints=outputs.checkpoints) for job in jobs]
+    with outputs.claimed(), Display(jobs, progress) as display:
+        results = run_jobs(jobs, display)
+        notes = [*notes, *display.announcements, *cautions(jobs, results)]
+        for job, result in zip(jobs, results, strict=True):
+            result.injection_parameters = injection
+            extend_record(result, label=label, notes=notes)
+            if job is not jobs[0]:
+                extend_record(
+                    result, gr_against_noise=asdict(hypothesis_of(results[0]).against_noise)
+                )
+            finish(job, result)
+        by_theory = {job.model.theory_name: r for job, r in zip(jobs, results, strict=True)}
+        analysis = Analysis(label, by_theory, tuple(notes))
+        files = outputs.write(results, json.dumps(analysis.summary(), indent=2), injection)
+    return replace(analysis, files=files)

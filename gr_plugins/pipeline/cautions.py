@@ -1,0 +1,62 @@
+"""What a reader of a finished run should know before trusting its numbers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..detectors.injection import arrival_span
+from ..inference import hypothesis_of
+from ..sources.parameters import DISTANCES, MASSES, free_keys
+from .hypothesis import Job
+
+_NO_SIGNAL = 3.0
+
+
+def cautions(jobs: list[Job], results: list[Any]) -> Iterator[str]:
+    if max(result.log_bayes_factor for result in results) < _NO_SIGNAL:
+        yield (
+            "the data show no clear signal under any hypothesis, so the bound mostly repeats the "
+            "prior. Check the trigger time and the priors."
+        )
+        return
+    for job, result in zip(jobs, results, strict=True):
+        theory = job.model.theory_name
+        if (coverage := hypothesis_of(result).record.get("search_coverage", 1)) < 1:
+            yield (
+                f"the search under {theory} tried only {coverage:.0%} of the templates that so "
+                "wide a prior needs, and may have missed a weak signal. Narrow the prior."
+            )
+        for key, edge in _edges_pressed(job, result.posterior):
+            yield f"under {theory}, {key} piles up at its prior's edge, {edge:g}. Widen that prior."
+        if (share := _share_that_wraps(job, result.posterior)) > 0.05:
+            yield (
+                f"under {theory}, {share:.0%} of the posterior has signals that do not fit in the "
+                "segment. Raise duration or post-trigger-duration."
+            )
+
+
+def _edges_pressed(job: Job, posterior: Any) -> Iterator[tuple[str, float]]:
+    """Edges of choice, not of physics, against which the likelihood is still rising."""
+    for key in free_keys(job.priors):
+        if key not in (*MASSES, *DISTANCES, *job.model.deviations) and not key.endswith("_time"):
+            continue
+        prior, values = job.priors[key], posterior[key].to_numpy()
+        reach = 0.3 * values.std()
+        natural = {0, np.inf, -np.inf, {"mass_ratio": 1, "symmetric_mass_ratio": 0.25}.get(key)}
+        for edge, end in ((prior.minimum, 0), (prior.maximum, 1)):
+            near = np.abs(values - edge) < reach
+            if edge not in natural and near.mean() > 0.15:
+                # A prior that itself piles up there is no sign of trouble.
+                if (
+                    abs(prior.cdf(np.array([edge + reach * (1 - 2 * end)]))[0] - end)
+                    < near.mean() / 4
+                ):
+                    yield key, edge
+
+
+def _share_that_wraps(job: Job, posterior: Any) -> float:
+    network = job.exact.interferometers
+    columns = {key: column.to_numpy() for key, column in posterior[:500].items()}
+    first, last = arrival_span(network, job.model, columns)
+    return float(np.mean((first < 0) | (last > network.duration)))

@@ -1,0 +1,245 @@
+"""Running one hypothesis: on the fast path if it can be, and otherwise through bilby."""
+
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import bilby
+import numpy as np
+import pandas as pd
+from bilby.gw.likelihood import GravitationalWaveTransient
+
+from ..errors import InputError, suggestion
+from ..inference import FastLikelihood, Unsupported
+from ..inference.constraints import Constraints
+from ..inference.deviation import DeviationSamples
+from ..inference.fingerprint import fingerprint
+from ..inference.importance import Progress, solve
+from ..inference.integrand import Integrand
+from ..inference.intrinsic import depends_on_distance, ln_prob
+from ..inference.likelihood import require_fast_path
+from ..inference.nautilus import Nautilus
+from ..inference.prior_checks import copy_priors
+from ..inference.results import attach_record, extend_record, fill_result
+from ..inference.sampler import FastSampler, check_sampler_settings
+from ..sources import Model, model_of
+from ..sources.parameters import constraint_keys, fixed_values, free_keys, with_derived
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to sample. By default, the fast likelihood with its own sampler."""
+
+    sampler: str | None = None
+    sampler_settings: dict[str, Any] = field(default_factory=dict)
+    exact: bool = False
+    """Use bilby's likelihood even where the fast one would do."""
+    marginalise: frozenset[str] = frozenset({"phase"})
+    """Which of phase, time and distance bilby's likelihood integrates out, where that is right."""
+    bilby_likelihood: Callable[[Model, Any, dict[str, bool]], tuple[Any, Any]] | None = None
+    """Builds bilby's likelihood, and the priors to sample, from marginalisation flags."""
+
+    def __post_init__(self) -> None:
+        known = bilby.core.sampler.get_implemented_samplers()
+        if (
+            self.sampler is not None
+            and self.sampler.lower() not in bilby.core.sampler.IMPLEMENTED_SAMPLERS
+        ):
+            raise InputError(
+                f"there is no sampler {self.sampler}. {suggestion(self.sampler, known)}"
+            )
+        if self.sampler == FastSampler.sampler_name and self.exact:
+            raise InputError(
+                "the sampler gr_plugins needs the fast likelihood. Remove one setting."
+            )
+        if self.own_sampler:
+            check_sampler_settings("gr_plugins", self.sampler_settings, ["samples"])
+            if not 100 <= self.samples <= 1_000_000:
+                raise InputError("the sampler's samples must lie between 100 and 1,000,000.")
+
+    @property
+    def own_sampler(self) -> bool:
+        return self.sampler in (None, FastSampler.sampler_name) and not self.exact
+
+    @property
+    def samples(self) -> int:
+        return self.sampler_settings.get("samples", FastSampler.default_kwargs["samples"])
+
+
+@dataclass(frozen=True)
+class Job:
+    """`exact` is bilby's likelihood with nothing marginalised, and `priors` have been checked."""
+
+    exact: Any
+    priors: Any
+    method: Method
+    label: str
+    seed: int
+    cpus: int
+    checkpoints: Path | None
+
+    @property
+    def model(self) -> Model:
+        return model_of(self.exact.waveform_generator.frequency_domain_source_model)
+
+    @property
+    def frames(self) -> dict[str, Any]:
+        return {key: getattr(self.exact, key) for key in ("reference_frame", "time_reference")}
+
+
+def run_hypothesis(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
+    """A finished bilby result. `announce` is told what the user should know at once."""
+    if not job.method.exact:
+        try:
+            require_fast_path(job.exact, job.priors)
+            return _own_sampler(job, progress) if job.method.own_sampler else _fast_in_bilby(job)
+        except Unsupported as reason:
+            announce(
+                f"{job.model.theory_name} uses bilby's exact likelihood, which is much slower, "
+                f"because {reason}."
+            )
+    progress("sampling with bilby", 0.0)
+    result = _exact_in_bilby(job, announce)
+    progress("done", 1.0)
+    return result
+
+
+def _own_sampler(job: Job, progress: Progress) -> Any:
+    """What `bilby.run_sampler` would return, without its half second of listing packages."""
+    start = time.perf_counter()
+    integrand = Integrand(job.exact, job.priors)
+    settings = {"samples": job.method.samples, "seed": job.seed}
+    solution = solve(integrand, cpus=job.cpus, progress=progress, **settings)  # type: ignore[arg-type]
+    result = bilby.result.Result(
+        label=job.label,
+        sampler=FastSampler.sampler_name,
+        sampler_kwargs=settings,
+        search_parameter_keys=free_keys(job.priors),
+        fixed_parameter_keys=list(fixed_values(job.priors)),
+        constraint_parameter_keys=constraint_keys(job.priors),
+        meta_data={"likelihood": job.exact.meta_data},
+        use_ratio=True,
+    )
+    fill_result(result, integrand, solution)
+    result.log_bayes_factor = result.log_evidence
+    result.log_noise_evidence = job.exact.noise_log_likelihood()
+    result.log_evidence += result.log_noise_evidence
+    result.sampling_time = time.perf_counter() - start
+    return result
+
+
+def _fast_in_bilby(job: Job) -> Any:
+    priors = copy_priors(job.priors)
+    network, generator = job.exact.interferometers, job.exact.waveform_generator
+    likelihood = FastLikelihood(network, generator, priors, seed=job.seed, **job.frames)
+    result = _run_sampler(job, likelihood, priors, likelihood.reconstruct)
+    extend_record(result, path="fast", check=asdict(likelihood.solution.check))
+    return result
+
+
+def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
+    flags = _safe_marginalisation(job, announce)
+    priors = copy_priors(job.priors)
+    constraints = Constraints(job.priors, job.model.theory)
+    if job.method.bilby_likelihood:
+        likelihood, priors = job.method.bilby_likelihood(job.model, priors, flags)
+    else:
+        network, generator = job.exact.interferometers, job.exact.waveform_generator
+        likelihood = GravitationalWaveTransient(
+            network, generator, priors=priors, **flags, **job.frames
+        )
+    if constraints.keys:
+        priors.conversion_function = constraints.convert
+    result = _run_sampler(job, likelihood, priors, bilby.gw.conversion.generate_all_bbh_parameters)
+    columns = {key: column.to_numpy() for key, column in result.posterior.items()}
+    result.posterior = pd.DataFrame(with_derived(columns, job.model.theory))
+    extend_record(
+        result, path=type(likelihood).__name__.replace("GravitationalWaveTransient", "") or "exact"
+    )
+    return result
+
+
+def _safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:
+    """bilby does not check that its marginalisations hold. Sampling instead is always right."""
+    model, priors = job.model, job.priors
+    free, phase = free_keys(priors), priors.get("phase")
+    constraints = Constraints(priors, model.theory)
+    on_others = constraints.decided_by([key for key in free if key != "luminosity_distance"])
+    valid = {
+        "phase": type(phase) is bilby.core.prior.Uniform
+        and abs(np.sin(phase.width)) < 1e-3 < phase.width
+        and model.baseline.phase_is_a_factor(job.exact.waveform_generator.waveform_arguments),
+        "time": "geocent_time" in free,
+        "distance": "luminosity_distance" in free
+        and not any(key.endswith("_source") for key in free)
+        and on_others == constraints.keys
+        and not depends_on_distance(model, priors),
+    }
+    for name in job.method.marginalise:
+        if not valid[name] and job.method.bilby_likelihood:
+            announce(f"{model.theory_name} samples {name}: bilby's marginalisation would be wrong.")
+    return {
+        f"{name}_marginalization": ok and name in job.method.marginalise
+        for name, ok in valid.items()
+    }
+
+
+@contextmanager
+def _refusing_unknown_settings() -> Iterator[None]:
+    """bilby drops a sampler setting that it does not know, with only a line in the log."""
+
+    def refuse(record: logging.LogRecord) -> bool:
+        if record.getMessage().startswith("Supplied argument"):
+            cause = record.getMessage().removesuffix(", removing.")
+            raise InputError(f"sampler-kwargs: {cause}. Correct or remove it.")
+        return True
+
+    bilby.core.utils.logger.addFilter(refuse)
+    try:
+        yield
+    finally:
+        bilby.core.utils.logger.removeFilter(refuse)
+
+
+def _run_sampler(job: Job, likelihood: Any, priors: Any, conversion: Any) -> Any:
+    sampler, settings = job.method.sampler, dict(job.method.sampler_settings)
+    if sampler in (None, FastSampler.sampler_name):
+        sampler = Nautilus.sampler_name
+        settings |= {"n_eff": settings.pop("samples")} if "samples" in settings else {}
+    # An interrupted run resumes from this folder, which no other analysis shares.
+    stamp = fingerprint(likelihood, job.priors, (sampler, settings))
+    folder = job.checkpoints / stamp if job.checkpoints else Path(tempfile.mkdtemp())
+    bilby.core.utils.random.seed(job.seed)
+    if bilby.core.sampler.get_sampler_class(sampler).sampling_seed_key:
+        settings.setdefault("sampling_seed", job.seed)
+    with _refusing_unknown_settings():
+        result = bilby.run_sampler(
+            *(likelihood, priors, job.label, str(folder), sampler),
+            **{"npool": job.cpus, **settings},
+            conversion_function=conversion,
+            save=False,
+        )
+    shutil.rmtree(folder, ignore_errors=True)
+    result.search_parameter_keys = free_keys(job.priors)
+    result.fixed_parameter_keys = list(fixed_values(job.priors))
+    result.samples = result.posterior[result.search_parameter_keys].to_numpy()
+    size = len(result.posterior)
+    deviations = []
+    for parameter in job.model.theory.parameters:
+        if parameter.name in free_keys(job.priors):
+            prior, values = (
+                job.priors[parameter.name],
+                result.posterior[[parameter.name]].to_numpy(),
+            )
+            ln_weights = result.log_bayes_factor - np.log(size) - ln_prob(prior, values)
+            deviations.append(
+                DeviationSamples.of(parameter, prior, values, ln_weights, result.log_evidence_err)
+            )
+    attach_record(result, job.model, job.priors, deviations, effective_samples=size)
+    return result

@@ -1,0 +1,158 @@
+"""Priors on the graviton's Compton wavelength, and prior files.
+
+In a prior file::
+
+    lambda_g = gr_plugins.priors.InverseWavelength()
+    lambda_g = gr_plugins.priors.UniformInGravitonMass(maximum_mass=1e-21)
+
+Both are power laws, and are stored in results as bilby's own classes, so that the results open
+where gr_plugins is not installed.
+"""
+
+from pathlib import Path
+
+import bilby
+import numpy as np
+from bilby.core.prior import LogUniform, PowerLaw, Prior
+
+from .errors import InputError, blaming
+from .files import read_text
+
+__all__ = [
+    "PLANCK_TIMES_C",
+    "InverseWavelength",
+    "UniformInGravitonMass",
+    "describe",
+    "parse_prior",
+    "parse_priors",
+    "portable",
+    "read_priors",
+    "shipped_priors",
+    "support",
+]
+
+PLANCK_TIMES_C = 1.2398419843320026e-6
+"""h c in eV m: λg = h c / (m_g c²)."""
+
+_LABEL = r"$\lambda_g$"
+
+
+class InverseWavelength(LogUniform):
+    """p(λg) ∝ 1/λg, by default over the range of Del Pozzo et al. (arXiv:1101.1391), in metres."""
+
+    def __init__(
+        self,
+        minimum: float = 10**14.5,
+        maximum: float = 10**20.5,
+        name: str = "lambda_g",
+        latex_label: str = _LABEL,
+        unit: str = "m",
+        boundary: str | None = None,
+    ) -> None:
+        super().__init__(minimum, maximum, name, latex_label, unit, boundary)
+
+
+class UniformInGravitonMass(PowerLaw):
+    """A prior on λg that is flat in graviton mass, p(λg) ∝ λg⁻². The masses are in eV/c²."""
+
+    def __init__(
+        self,
+        maximum_mass: float = 1e-21,
+        minimum_mass: float = 1e-26,
+        name: str = "lambda_g",
+        latex_label: str = _LABEL,
+        unit: str = "m",
+        boundary: str | None = None,
+    ) -> None:
+        if not 0 < minimum_mass < maximum_mass:
+            raise InputError(
+                "UniformInGravitonMass needs 0 < minimum_mass < maximum_mass, in eV, because a "
+                "mass of zero is an infinite wavelength. Leave minimum_mass out to use 1e-26."
+            )
+        self.maximum_mass = maximum_mass
+        self.minimum_mass = minimum_mass
+        shortest, longest = PLANCK_TIMES_C / maximum_mass, PLANCK_TIMES_C / minimum_mass
+        super().__init__(-2, shortest, longest, name, latex_label, unit, boundary)
+
+
+def portable(prior: Prior) -> Prior:
+    """The same distribution as one of bilby's own classes, if it is one of ours."""
+    if not isinstance(prior, InverseWavelength | UniformInGravitonMass):
+        return prior
+    rest = (prior.minimum, prior.maximum, prior.name, prior.latex_label, prior.unit, prior.boundary)
+    return LogUniform(*rest) if prior.alpha == -1 else PowerLaw(prior.alpha, *rest)
+
+
+def describe(prior: Prior) -> str:
+    """The prior in bilby's syntax, without its labels."""
+    prior = portable(prior)
+    arguments = ", ".join(
+        f"{key}={value:.6g}" if isinstance(value, int | float) else f"{key}=..."
+        for key, value in prior.get_instantiation_dict().items()
+        if key not in ("name", "latex_label", "unit", "boundary")
+    )
+    return f"{type(prior).__name__}({arguments})"
+
+
+def support(prior: Prior) -> tuple[float, float]:
+    """The prior's range. An infinite end is cut where a billionth of the prior lies beyond."""
+    low = prior.minimum if np.isfinite(prior.minimum) else prior.rescale(1e-9)
+    high = prior.maximum if np.isfinite(prior.maximum) else prior.rescale(1 - 1e-9)
+    return float(low), float(high)
+
+
+def parse_priors(
+    entries: dict[str, str], kind: type = bilby.gw.prior.BBHPriorDict
+) -> bilby.core.prior.PriorDict:
+    """Priors from text in bilby's syntax. bilby evaluates that text as Python."""
+    if not entries:
+        raise InputError("there are no priors. Give one 'name = Prior(...)' line a parameter.")
+    parsed = dict(entries)
+    try:
+        priors = kind(dictionary=parsed)
+    except Exception as error:  # the text is code, so it can fail in any way
+        # bilby replaces the entries in order, so the first that is still text is at fault.
+        name = next((key for key, value in parsed.items() if isinstance(value, str)), None)
+        culprit = f"the prior '{name} = {entries[name]}'" if name else "the priors"
+        raise InputError(f"cannot read {culprit}: {str(error).rstrip('.')}.") from None
+    for name, prior in priors.items():
+        if isinstance(prior, str):
+            raise InputError(
+                f"'{name} = {prior}' is neither a prior nor a plain number. "
+                "Write, for example, Uniform(minimum=0, maximum=1) or 1e15."
+            )
+    return priors
+
+
+def parse_prior(text: str) -> Prior:
+    """One prior from text in bilby's syntax."""
+    return parse_priors({"prior": text.strip()}, bilby.core.prior.PriorDict)["prior"]
+
+
+def shipped_priors() -> dict[str, Path]:
+    """The prior files that come with the package, by name."""
+    package = Path(__file__).parent
+    folders = (package / "prior_files", package.parent / "priors")  # a wheel, a checkout
+    folder = next(folder for folder in folders if folder.is_dir())
+    return {path.stem: path for path in sorted(folder.glob("*.prior"))}
+
+
+def read_priors(
+    path: str | Path, kind: type = bilby.gw.prior.BBHPriorDict
+) -> bilby.core.prior.PriorDict:
+    """Read a bilby prior file, given its path or the name of a shipped one."""
+    if not Path(path).exists():
+        path = shipped_priors().get(str(path).removesuffix(".prior"), path)
+    entries: dict[str, str] = {}
+    lines = read_text(path).splitlines()
+    with blaming(path):
+        for number, line in enumerate(lines, start=1):
+            name, equals, value = (part.strip() for part in line.split("#")[0].partition("="))
+            if not (name or equals):
+                continue
+            if not (name and value):
+                raise InputError(f"line {number} is not 'name = prior'. Start a comment with #.")
+            if name in entries:
+                raise InputError(f"line {number} gives a second prior for {name}. Keep one.")
+            entries[name] = value
+        return parse_priors(entries, kind)

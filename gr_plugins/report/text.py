@@ -1,0 +1,44 @@
+"""A run's conclusions as lines of text and as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ..inference import Hypothesis
+
+
+def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str, Any]:
+    """For JSON."""
+    data: dict[str, Any] = {
+        "ln_bayes_factor_vs_noise": asdict(hypothesis.ln_bayes_factor_vs_noise(prior))
+    }
+    if hypothesis.gr_against_noise is not None:
+        data["ln_bayes_factor_vs_gr"] = asdict(hypothesis.ln_bayes_factor_vs_gr(prior))
+    data["bounds"] = [asdict(bound) for bound in hypothesis.bounds(level, prior)]
+    return data | {
+        key: hypothesis.record.get(key) for key in ("path", "effective_samples", "check")
+    }
+
+
+def evidence_lines(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[str]:
+    rows = [(f"{h.theory} against noise", h.ln_bayes_factor_vs_noise(prior)) for h in hypotheses]
+    rows += [
+        (f"{h.theory} against GR", h.ln_bayes_factor_vs_gr(prior))
+        for h in hypotheses
+        if h.gr_against_noise is not None
+    ]
+    width = max(len(name) for name, _ in rows)
+    return [f"ln B, {name:<{width}} {estimate!s:>15}" for name, estimate in rows]
+
+
+def bound_lines(hypothesis: Hypothesis, level: float, prior: Any = None) -> list[str]:
+    return [line for bound in hypothesis.bounds(level, prior) for line in str(bound).splitlines()]
+
+
+def method_line(hypothesis: Hypothesis) -> str:
+    record = hypothesis.record
+    line = f"{hypothesis.theory}: {record['path']} likelihood, "
+    line += f"{record['effective_samples']:,.0f} effective samples"
+    if "check" in record:
+        line += f", ln L within {max(record['check']['rms'], 0.001):.3f} (rms) of the exact one"
+    return line

@@ -1,0 +1,170 @@
+"""Baseline × theory: the one piece of code behind every source model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from inspect import Parameter, Signature
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Columns
+from ..errors import InputError, suggestion
+from ..theories import Binary, Theory, get_theory, theory_names
+from .baseline import Baseline, Harmonic, Settings
+from .lal_waveform import LALWaveform
+from .stationary_phase import StationaryPhase, inspiral_phase, isco_frequency
+
+BASELINES: dict[str, Baseline] = {
+    "binary_black_hole_2pn": StationaryPhase(),
+    "binary_black_hole": LALWaveform(),
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A theory on a baseline, both given by name."""
+
+    baseline_name: str
+    theory_name: str
+
+    @property
+    def baseline(self) -> Baseline:
+        return BASELINES[self.baseline_name]
+
+    @property
+    def theory(self) -> Theory:
+        return get_theory(self.theory_name)
+
+    @property
+    def path(self) -> str:
+        return f"{__package__}.{self.baseline_name}.{self.theory_name}"
+
+    @property
+    def deviations(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.theory.parameters)
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return self.baseline.arguments + self.deviations
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """The bilby source model."""
+        return _function(self)
+
+    def under(self, theory_name: str) -> "Model":
+        return replace(self, theory_name=theory_name)
+
+    def polarizations(
+        self, frequency: Array, parameters: Columns, settings: Settings
+    ) -> dict[str, Array] | None:
+        """h₊ and h× of one binary, at the frequencies that bilby's likelihood asks for."""
+        settings = dict(settings)
+        edges = settings.pop("frequency_bin_edges", None)
+        chosen = settings.pop("frequencies", None)  # multibanding
+        if not settings.pop("fiducial", 1):  # relative binning
+            chosen = edges
+        uniform = chosen is None
+        frequency = frequency if uniform else np.asarray(chosen, float)
+        self.baseline.check(self.theory, settings, uniform=uniform)
+
+        values = {name: parameters[name] for name in self.deviations}
+        native = self.baseline.lal_parameters(self.theory, values)
+        arguments = {name: parameters[name] for name in self.baseline.arguments}
+        strain = self.baseline.polarizations(
+            frequency, arguments, settings | native, uniform=uniform
+        )
+        if strain is None or native or not values:
+            return strain
+        present = (strain["plus"] != 0) & (frequency > 0)
+        binary = Binary.from_parameters(arguments)
+        factor = np.zeros(len(frequency), complex)
+        factor[present] = np.exp(-1j * self.theory.phase(frequency[present], binary, **values))
+        return {mode: h * factor for mode, h in strain.items()}
+
+    def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Harmonic:
+        """The dominant harmonic of many binaries. The distance affects only the phase."""
+        names = [name for name in self.arguments if name in parameters]
+        arrays = np.broadcast_arrays(*(np.reshape(parameters[name], (-1, 1)) for name in names))
+        columns = dict(zip(names, arrays, strict=True))
+        values = {name: columns[name] for name in self.deviations}
+        binary = Binary.from_parameters(columns)
+        native = self.baseline.lal_parameters(self.theory, values)
+        harmonic = self.baseline.harmonic(frequency, binary, native, settings)
+        if native:
+            return harmonic
+        change = self.theory.phase(frequency, binary, **values)
+        return replace(harmonic, phase=harmonic.phase + change)
+
+    def arrival_times(self, low: float, high: float, binary: Binary, values: Columns) -> Array:
+        """When frequencies across a band arrive, in seconds after the GR coalescence.
+
+        This uses the 2PN chirp, which is good to a few per cent, and the theory's group delay.
+        """
+        end = np.maximum(np.minimum(high, isco_frequency(binary)), low)
+        frequency = np.geomspace(low, end, 32)
+
+        def phase(f: Array) -> Array:
+            return inspiral_phase(f, binary) + self.theory.phase(f, binary, **values)
+
+        step = 1e-6 * frequency
+        return (phase(frequency + step) - phase(frequency - step)) / (4 * np.pi * step)
+
+
+@cache
+def _function(model: Model) -> Callable[..., Any]:
+    names = model.arguments
+
+    def source_model(frequency_array: Array, *args: float, **kwargs: Any) -> Any:
+        parameters = dict(zip(names, args, strict=False))
+        if missing := [name for name in names[len(args) :] if name not in kwargs]:
+            raise TypeError(f"{model.path} needs {', '.join(missing)}")
+        parameters.update({name: kwargs.pop(name) for name in names[len(args) :]})
+        return model.polarizations(frequency_array, parameters, kwargs)
+
+    # bilby passes on only the parameters that the signature names.
+    named = [Parameter(n, Parameter.POSITIONAL_OR_KEYWORD) for n in ("frequency_array", *names)]
+    signature = Signature([*named, Parameter("kwargs", Parameter.VAR_KEYWORD)])
+    vars(source_model).update(__signature__=signature, model=model)
+    source_model.__module__, source_model.__name__ = model.path.rsplit(".", 1)
+    source_model.__qualname__ = source_model.__name__
+    source_model.__doc__ = model.theory.__doc__
+    return source_model
+
+
+def find_model(path: str) -> Model:
+    """The model named ``gr_plugins.sources.<baseline>.<theory>`` or ``<baseline>.<theory>``."""
+    baseline, _, theory = path.removeprefix(f"{__package__}.").rpartition(".")
+    if baseline not in BASELINES:
+        raise InputError(
+            f"the source model {path} is not {__package__}.<baseline>.<theory>, where the "
+            f"baseline is one of {', '.join(BASELINES)}."
+            + (f" {suggestion(baseline, BASELINES)}" if path.startswith("gr_plugins") else "")
+        )
+    return Model(baseline, get_theory(theory).name)
+
+
+def model_of(source_model: Any) -> Model:
+    """The model behind a source model, which may also be given by name."""
+    if isinstance(source_model, str):
+        return find_model(source_model)
+    model = getattr(source_model, "model", source_model)
+    if not isinstance(model, Model):
+        name = getattr(source_model, "__name__", source_model)
+        raise InputError(f"{name} is not one of the source models in {__package__}. Use one.")
+    return model
+
+
+def module_hooks(baseline: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The ``__getattr__`` and ``__dir__`` by which a baseline's module serves every theory."""
+
+    def getter(name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        try:
+            return Model(baseline, get_theory(name).name).function
+        except InputError as error:
+            raise AttributeError(str(error)) from None
+
+    return getter, theory_names

@@ -1,0 +1,113 @@
+"""bilby's parameter names, and conversions between them for many points at once."""
+
+from typing import Any
+
+import numpy as np
+from bilby.core.prior import Constraint, JointPrior
+from bilby.gw import conversion
+
+from ..arrays import Columns
+from ..theories import Binary, Theory, cosmology
+
+_MASS_SCALES = ("mass_1", "mass_2", "chirp_mass", "total_mass")
+MASSES = (
+    *_MASS_SCALES,
+    *("mass_ratio", "symmetric_mass_ratio"),
+    *(f"{name}_source" for name in _MASS_SCALES),
+)
+SPINS = (
+    *(name.format(body) for name in ("chi_{}", "a_{}", "tilt_{}", "cos_tilt_{}") for body in "12"),
+    *("chi_1_in_plane", "chi_2_in_plane", "phi_12", "phi_jl"),
+)
+DISTANCES = ("luminosity_distance", "redshift", "comoving_distance")
+INCLINATIONS = ("theta_jn", "cos_theta_jn")
+
+
+def spellings(arguments: tuple[str, ...]) -> set[str]:
+    """A source model's arguments, and the other names that bilby can convert to them."""
+    spins = SPINS if "a_1" in arguments else ()
+    return {*arguments, *MASSES, *DISTANCES, *INCLINATIONS, *spins, "delta_phase"}
+
+
+def sky_keys(likelihood: Any, priors: Any) -> tuple[str, str]:
+    """As in bilby, ra and dec serve in any frame if there is no zenith."""
+    framed = likelihood.reference_frame != "sky" and "zenith" in priors
+    return ("zenith", "azimuth") if framed else ("ra", "dec")
+
+
+def free_keys(priors: Any) -> list[str]:
+    return [key for key, prior in priors.items() if not prior.is_fixed]
+
+
+def constraint_keys(priors: Any) -> list[str]:
+    return [key for key, prior in priors.items() if isinstance(prior, Constraint)]
+
+
+def fixed_values(priors: Any) -> Columns:
+    others = {*free_keys(priors), *constraint_keys(priors)}
+    return {key: float(prior.peak) for key, prior in priors.items() if key not in others}
+
+
+def dependent_keys(priors: Any) -> list[str]:
+    """Those whose prior is conditional on, or joint with, another's."""
+    return [
+        key
+        for key, prior in priors.items()
+        if isinstance(prior, JointPrior) or hasattr(prior, "condition_func")
+    ]
+
+
+def draw_unconstrained(priors: Any, size: int, rng: np.random.Generator) -> Columns:
+    """Every parameter, fixed ones too."""
+    if dependent_keys(priors):
+        return priors.sample_subset([*free_keys(priors), *fixed_values(priors)], size)
+    # Not priors.rescale: given arrays, a ConditionalPriorDict repeats its last parameter.
+    fixed = {key: np.full(size, value) for key, value in fixed_values(priors).items()}
+    return fixed | {key: priors[key].rescale(rng.random(size)) for key in free_keys(priors)}
+
+
+def with_distances(columns: Columns) -> Columns:
+    """Adds redshift and luminosity distance, which spares bilby its slow root finding."""
+    if "luminosity_distance" in columns:
+        return {"redshift": cosmology.redshift(columns["luminosity_distance"]), **columns}
+    if "redshift" in columns:
+        redshift = columns["redshift"]
+    elif "comoving_distance" in columns:
+        redshift = cosmology.redshift_at_comoving_distance(columns["comoving_distance"])
+    else:
+        return columns
+    distance = cosmology.luminosity_distance(redshift)
+    return {"redshift": redshift, "luminosity_distance": distance, **columns}
+
+
+def to_source_arguments(columns: Columns) -> Columns:
+    """Adds the parameters that source models take."""
+    return conversion.convert_to_lal_binary_black_hole_parameters(with_distances(columns))[0]
+
+
+def with_derived(columns: Columns, theory: Theory) -> Columns:
+    """Adds the other masses and distances, the aligned spins and the theory's own columns."""
+    columns = conversion.generate_mass_parameters(to_source_arguments(columns))
+    binary = Binary.from_parameters(columns)
+    redshift = columns["redshift"]
+    derived = {f"{name}_source": columns[name] / (1 + redshift) for name in _MASS_SCALES}
+    derived["comoving_distance"] = cosmology.comoving_distance(redshift)
+    if "a_1" in columns:
+        q = columns["mass_ratio"]
+        plane_1, plane_2 = (columns[f"a_{n}"] * np.sin(columns[f"tilt_{n}"]) for n in "12")
+        derived |= {
+            "chi_1": binary.chi_1,
+            "chi_2": binary.chi_2,
+            "spin_1z": binary.chi_1,
+            "spin_2z": binary.chi_2,
+            "chi_eff": (binary.chi_1 + q * binary.chi_2) / (1 + q),
+            "chi_p": np.maximum(plane_1, (4 * q + 3) / (3 * q + 4) * q * plane_2),
+        }
+    else:
+        columns = {key: value for key, value in columns.items() if key not in SPINS}
+    values = {parameter.name: columns[parameter.name] for parameter in theory.parameters}
+    return columns | {
+        key: value
+        for key, value in (derived | theory.derived(binary, **values)).items()
+        if key not in columns
+    }
