@@ -15,6 +15,7 @@ import bilby
 import numpy as np
 from bilby.core.prior import LogUniform, PowerLaw, Prior
 
+from .arrays import Array
 from .errors import InputError, blaming
 from .files import read_text
 
@@ -37,7 +38,14 @@ PLANCK_TIMES_C = 1.2398419843320026e-6
 _LABEL = r"$\lambda_g$"
 
 
-class InverseWavelength(LogUniform):
+class _WithDefaults(Prior):
+    @classmethod
+    def from_repr(cls, string: str) -> Prior:
+        # bilby's parser fails on empty brackets.
+        return super().from_repr(string) if string.strip() else cls()
+
+
+class InverseWavelength(_WithDefaults, LogUniform):
     """p(λg) ∝ 1/λg, by default over the range of Del Pozzo et al. (arXiv:1101.1391), in metres."""
 
     def __init__(
@@ -52,7 +60,7 @@ class InverseWavelength(LogUniform):
         super().__init__(minimum, maximum, name, latex_label, unit, boundary)
 
 
-class UniformInGravitonMass(PowerLaw):
+class UniformInGravitonMass(_WithDefaults, PowerLaw):
     """A prior on λg that is flat in graviton mass, p(λg) ∝ λg⁻². The masses are in eV/c²."""
 
     def __init__(
@@ -77,7 +85,7 @@ class UniformInGravitonMass(PowerLaw):
 
 def portable(prior: Prior) -> Prior:
     """The same distribution as one of bilby's own classes, if it is one of ours."""
-    if not isinstance(prior, InverseWavelength | UniformInGravitonMass):
+    if not isinstance(prior, _WithDefaults):
         return prior
     rest = (prior.minimum, prior.maximum, prior.name, prior.latex_label, prior.unit, prior.boundary)
     return LogUniform(*rest) if prior.alpha == -1 else PowerLaw(prior.alpha, *rest)
@@ -99,6 +107,16 @@ def support(prior: Prior) -> tuple[float, float]:
     low = prior.minimum if np.isfinite(prior.minimum) else prior.rescale(1e-9)
     high = prior.maximum if np.isfinite(prior.maximum) else prior.rescale(1 - 1e-9)
     return float(low), float(high)
+
+
+def ln_prob(prior: Prior, values: Array) -> Array:
+    """Some of bilby's priors give NaN, or fail, outside their range."""
+    inside = (values >= prior.minimum) & (values <= prior.maximum)
+    result = np.full(np.shape(values), -np.inf)
+    if inside.any():
+        with np.errstate(divide="ignore"):
+            result[inside] = np.log(prior.prob(values[inside]))
+    return result
 
 
 def parse_priors(

@@ -67,7 +67,7 @@ def run(
 @_JSON
 def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> None:
     """The Bayes factor and bound of a finished RESULT under another prior or level."""
-    from ..inference import read_result
+    from ..inference.results import read_result
     from ..priors import parse_prior
     from ..report import text
 

@@ -118,7 +118,9 @@ def psd_from_little_data(
         width, part = 2 * round(hertz * length / 2) + 1, (frequency >= low) & (frequency < high)
         trend = ndimage.median_filter(raw, width, mode="mirror")
         loud = raw > trend * np.exp(4.5 / np.sqrt(count))
-        mean = ndimage.uniform_filter1d(np.where(loud, 1, raw / trend), width, mode="mirror")
+        # A mean is less noisy than a median. Clipping keeps glitches out of it, and costs e⁻⁶.
+        clipped = np.minimum(powers / trend, 6).mean(axis=0)
+        mean = ndimage.uniform_filter1d(np.where(loud, 1, clipped), width, mode="mirror")
         smooth[part], line[part] = (trend * mean)[part], loud[part]
     psd = np.where(ndimage.binary_dilation(line), np.maximum(raw, smooth), smooth)
     return PowerSpectralDensity(frequency_array=frequency, psd_array=psd)

@@ -1,16 +1,15 @@
 """The fast likelihood, evidences and posteriors. `importance.solve` is the algorithm."""
 
-from .deviation import Bound, Estimate
-from .importance import Unsupported
-from .likelihood import FastLikelihood
-from .results import Hypothesis, hypothesis_of, read_result
+from ..lazy import lazy_names
 
-__all__ = [
-    "Bound",
-    "Estimate",
-    "FastLikelihood",
-    "Hypothesis",
-    "Unsupported",
-    "hypothesis_of",
-    "read_result",
-]
+_HOMES = {
+    "Bound": "deviation",
+    "Estimate": "deviation",
+    "FastLikelihood": "likelihood",
+    "Hypothesis": "results",
+    "Unsupported": "importance",
+    "hypothesis_of": "results",
+    "read_result": "results",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_names(__name__, _HOMES)

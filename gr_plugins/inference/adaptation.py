@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array
 from .batches import Plan, Samples
+from .coherent_sum import Effort
 from .integrand import Integrand
 from .mixture import GaussianMixture, Histogram, HistogramLedMixture
 from .proposal import Density, Proposal
@@ -45,9 +46,12 @@ def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -
         pool = integrand.pool(proposal, 12000, rng)
         size = len(pool.points)
         ln_weights = np.full(size, -np.inf)
-        for _, ln_terms, offsets, _, _ in integrand.terms(columns, len(chosen), pool, size, rng):
-            aligned = [np.roll(row, shift) for row, shift in zip(ln_terms, offsets, strict=True)]
-            ln_weights = np.logaddexp(ln_weights, ln_sum(np.array(aligned), axis=0))
+        for _, ln_terms, rows, _, _ in integrand.terms(
+            columns, len(chosen), pool, Effort(size), rng
+        ):
+            by_row = np.empty_like(ln_terms)
+            np.put_along_axis(by_row, rows, ln_terms, axis=1)
+            ln_weights = np.logaddexp(ln_weights, ln_sum(by_row, axis=0))
         if not np.isfinite(ln_weights).any():
             break
         ln_weights, power = tempered(ln_weights, min(700, np.isfinite(ln_weights).sum() / 3))
@@ -103,7 +107,7 @@ def refit(
     ln_weights = np.concatenate([ln_w + np.log(effective_size(ln_w) + 1e-300) for ln_w in designs])
     joined = Samples.join(rounds)
     if np.isfinite(ln_weights).sum() < 50:
-        return Plan(plan.templates, plan.angles, min(2 * plan.terms, 4096))
+        return plan
 
     templates = plan.templates
     if at_peaks is not None:
@@ -120,4 +124,8 @@ def refit(
     picked = joined.picks.angles
     angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)
     proposal = _fit_angles(integrand, angles, np.repeat(ln_weights, picked.shape[1]), rng)
-    return Plan(templates, proposal, rounds[-1].better_terms(plan.terms))
+    return Plan(
+        templates,
+        proposal,
+        rounds[-1].better_effort(plan.effort, len(integrand.exact.interferometers)),
+    )

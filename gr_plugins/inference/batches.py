@@ -6,23 +6,25 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Columns
+from .coherent_sum import Effort
 from .integrand import Integrand, Picks
 from .proposal import Proposal
 from .weights import effective_size, ln_sum, normalised
 from .workers import Workers
 
 BATCH = 1024
-_PICKS = 4
+_LARGEST_POOL = 2**15
+_MOST_TERMS = 2048
 _USES_OF_A_POOL_ROW = 16
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to draw: proposals for templates and for angles, and the terms for each template."""
+    """How to draw: proposals for templates and for angles, and the effort for each template."""
 
     templates: Proposal
     angles: Proposal
-    terms: int
+    effort: Effort
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,16 @@ class Samples:
         size = effective_size(self.ln_weights)
         return 1 / (1 / size + self.pool_variance) if size else 0.0
 
-    def better_terms(self, terms: int) -> int:
-        """The number of terms that gives the most effective samples for the time."""
+    def better_effort(self, effort: Effort, detectors: int) -> Effort:
+        """The effort that gives about the most effective samples for the time."""
         concentration = min(float(normalised(self.ln_weights) @ self.picks.concentration), 0.8)
-        variance = terms * concentration / (1 - concentration)  # of one term, over its mean squared
-        return int(np.clip(max(np.sqrt(200 * variance), 2.5 * variance), 32, min(4 * terms, 4096)))
+        variance = effort.terms * concentration / (1 - concentration)  # relative, of one term
+        terms = max(np.sqrt(200 * variance), 1.5 * variance)
+        if terms > 120 and effort.candidates == 1 and detectors > 1:
+            return Effort(effort.terms, 8 if detectors == 2 else 32)
+        return Effort(
+            int(np.clip(terms, 32, min(4 * effort.terms, _MOST_TERMS))), effort.candidates
+        )
 
     def assemble(self, integrand: Integrand, chosen: Array) -> Columns:
         """The parameters of some picks, given by their flat indices."""
@@ -90,13 +97,13 @@ def _batch(integrand: Integrand, plan: Plan, rng: np.random.Generator) -> Sample
     points, ln_ratio = plan.templates.draw(integrand.intrinsic, BATCH, rng)
     allowed = integrand.allowed(points)
     points, ln_ratio = points[allowed], ln_ratio[allowed]
-    pool = integrand.pool(plan.angles, BATCH * plan.terms // _USES_OF_A_POOL_ROW, rng)
-    picks, shares, offsets = integrand.marginalise(
-        integrand.intrinsic.parameters(points), len(points), pool, (plan.terms, _PICKS), rng
+    rows = BATCH * plan.effort.terms * plan.effort.candidates // _USES_OF_A_POOL_ROW
+    pool = integrand.pool(plan.angles, min(rows, _LARGEST_POOL), rng)
+    picks, shares, used = integrand.marginalise(
+        integrand.intrinsic.parameters(points), len(points), pool, plan.effort, rng
     )
     ln_weights = ln_ratio + ln_sum(picks.ln_weight, axis=1)
-    rows = (offsets[:, None] + np.arange(plan.terms)).ravel()
-    carried = np.bincount(rows, (normalised(ln_weights)[:, None] * shares).ravel())
+    carried = np.bincount(used.ravel(), (normalised(ln_weights)[:, None] * shares).ravel())
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
     ln_flat = ln_ratio + picks.ln_likelihood
     if integrand.intrinsic.deviation:

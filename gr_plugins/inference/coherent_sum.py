@@ -5,6 +5,9 @@
 The angles come from a weighted pool shared by all templates. Each term draws its own arrival time,
 guided by the best detector's series, and its own distance, guided by its amplitude. The phase is
 integrated exactly where its prior is uniform. The mean of the terms is an unbiased estimate.
+
+In weak data each template peaks at other delays between the detectors, and no pool suits them all.
+A term then takes its angles from several candidates, by how loud the series are at their delays.
 """
 
 from typing import Any, NamedTuple
@@ -36,6 +39,14 @@ class Pool(NamedTuple):
     ln_weight: Array
     ln_distance: Array
     """A draw from the prior."""
+
+
+class Effort(NamedTuple):
+    """For each template."""
+
+    terms: int
+    candidates: int = 1
+    picks: int = 4
 
 
 class Window(NamedTuple):
@@ -94,6 +105,36 @@ def _time_guide(
 
 
 @numba.njit(inline="always", **_FAST)
+def _appeal(series: Array, i: int, d: int, sigma_squared: float, appeal: Array) -> None:
+    """Fills in a tempered likelihood of each arrival time in one detector."""
+    appeal[:] = 0
+    power_on_grid(series, i, d, appeal)
+    top = appeal.max()
+    slope = min(0.4 / (sigma_squared + 1e-30), 8 / (top + 1e-30))
+    for k in range(len(appeal)):
+        appeal[k] = np.exp(slope * (appeal[k] - top))
+
+
+@numba.njit(inline="always", **_FAST)
+def _choose_row(
+    first: int, time: float, slots: Array, appeal: Array, odds: Array, u: float
+) -> tuple[int, float]:
+    """One of the len(odds) pool rows from `first` on, and the weight that undoes the choice."""
+    now = np.uint64(min(max(time + 0.5, 0), appeal.shape[1] // 3 - 1))
+    odds[:] = 1
+    for d in range(len(slots)):
+        for m in range(len(odds)):
+            odds[m] *= appeal[d, now + slots[d, np.uint64(first + m)]]
+    total = odds.sum()
+    floor = 0.1 * total / len(odds)
+    mark, m = u * 1.1 * total - odds[0] - floor, 0
+    while mark > 0 and m < len(odds) - 1:
+        m += 1
+        mark -= odds[m] + floor
+    return first + m, 1.1 * total / len(odds) / (odds[m] + floor)
+
+
+@numba.njit(inline="always", **_FAST)
 def _draw_distance(
     snr: float, norm: float, ln_from_prior: float, prior: Any, u: float
 ) -> tuple[float, float, float]:
@@ -130,14 +171,15 @@ def terms(
     sigma_squared: Array,
     given_distance: Array,
     offsets: Array,
+    candidates: int,
     pool: Pool,
     window: Window,
     prior: DistancePrior,
     uniform: Array,
-) -> tuple[Array, Array, Array]:
-    """ln of each term, its clock time as an index, and its distance, by template.
+) -> tuple[Array, Array, Array, Array]:
+    """By template: ln of each term, its pool row, its clock time as an index, and its distance.
 
-    Template i uses the pool's rows from offsets[i] on. `uniform` holds two random numbers a term.
+    Template i uses the pool's rows from offsets[i] on. `uniform` holds three random numbers a term.
     A `given_distance` of NaN means that distance is integrated out.
     """
     count, size = uniform.shape[:2]
@@ -145,16 +187,26 @@ def terms(
     ln_terms = np.full((count, size), -np.inf)
     times, distances = np.zeros((count, size)), np.ones((count, size))
     power, cumulative = np.zeros(length, np.float32), np.zeros(length + 1)
-    span = window.last - window.first
+    rows = np.zeros((count, size), np.int64)
+    # The other detectors' appeal, padded so that any delay stays inside it.
+    others = np.flatnonzero(np.arange(detectors) != window.guide)
+    appeal = np.full((len(others), 3 * length), 1e-4, np.float32)
+    slots = np.empty((len(others), len(pool.delay) if candidates > 1 else 0), np.uint32)
+    for n, j in np.ndindex(slots.shape):
+        slots[n, j] = pool.delay[j, others[n]] + length + 0.5
+    odds = np.empty(candidates, np.float32)
+    span, groups = window.last - window.first, len(pool.ln_weight) // candidates
     for i in range(count):
         guided = window.guide >= 0 and sigma_squared[i, window.guide] > 0
         peak = width = 1.0
         if guided:
             norm = sigma_squared[i, window.guide]
             peak, width = _time_guide(series, i, window.guide, norm, power, cumulative)
+        for n, d in enumerate(others if guided and candidates > 1 else others[:0]):
+            _appeal(series, i, d, sigma_squared[i, d], appeal[n, length : 2 * length])
         best, cell = -np.inf, 0
         for k in range(size):
-            j = (offsets[i] + k) % len(pool.ln_weight)
+            j, weight = (offsets[i] + k) % groups * candidates, 1.0
             u = (k + uniform[i, k, 0]) / size  # stratified, so that `cell` only moves forward
             if not guided:
                 time = window.first + u * span - pool.clock[j]
@@ -166,7 +218,9 @@ def terms(
                     cell += 1
                 mass = cumulative[cell + 1] - cumulative[cell]
                 time = cell - 0.5 + (mark - cumulative[cell]) / mass
-            times[i, k] = time + pool.clock[j]
+            if guided and candidates > 1:
+                j, weight = _choose_row(j, time, slots, appeal, odds, uniform[i, k, 2])
+            rows[i, k], times[i, k] = j, time + pool.clock[j]
             if guided and not window.first <= times[i, k] <= window.last:
                 continue
 
@@ -185,11 +239,12 @@ def terms(
                 continue
 
             if np.isnan(given_distance[i]):
-                optimal, distances[i, k], weight = _draw_distance(
+                optimal, distances[i, k], ratio = _draw_distance(
                     snr, norm, pool.ln_distance[j], prior, uniform[i, k, 1]
                 )
+                weight *= ratio
             else:
-                optimal, distances[i, k], weight = norm / given_distance[i], given_distance[i], 1.0
+                optimal, distances[i, k] = norm / given_distance[i], given_distance[i]
             if window.integrates_phase:
                 weight *= _scaled_bessel(snr * optimal)
             if guided:
@@ -200,7 +255,7 @@ def terms(
             if weight > 0:
                 ln_terms[i, k] = optimal * (snr - optimal / 2) + pool.ln_weight[j] + np.log(weight)
                 best = max(best, ln_terms[i, k])
-    return ln_terms, times, distances
+    return ln_terms, rows, times, distances
 
 
 @numba.njit(**_FAST)

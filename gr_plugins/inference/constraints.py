@@ -62,6 +62,10 @@ class Constraints:
         part = self.convert({key: draws[key] for key in parameters if key in draws})
         return [key for key in self.keys if np.all(whole[key] == part[key])]
 
+    @property
+    def involve_distance(self) -> bool:
+        return self.decided_by({*self._priors} - {"luminosity_distance"}) != self.keys
+
     @cached_property
     def _verdicts(self) -> Columns:
         draws = self.convert(draw_unconstrained(self._priors, _DRAWS, np.random.default_rng(0)))

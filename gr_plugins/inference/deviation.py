@@ -7,9 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..priors import describe, support
+from ..priors import describe, ln_prob, support
 from ..theories import Parameter
-from .intrinsic import ln_prob
 from .weights import effective_size, ln_sum, normalised, quantile
 
 _FEWEST_SAMPLES = 50

@@ -12,9 +12,8 @@ import numpy as np
 from bilby.core.prior import Uniform
 
 from ..arrays import Array, Columns
-from ..priors import support
+from ..priors import ln_prob, support
 from ..sources.parameters import INCLINATIONS, fixed_values, free_keys, sky_keys
-from .intrinsic import ln_prob
 
 
 @dataclass(frozen=True)
@@ -61,8 +60,8 @@ class ExtrinsicSpace:
         if self._sky[0] == "zenith":
             axes = ((np.pi / 2, 0), (np.pi / 2, np.pi / 2), (0, 0))
             to_earth = bilby.gw.utils.zenith_azimuth_to_theta_phi
-            angles = np.array([to_earth(*axis, exact.reference_frame) for axis in axes])
-            self._frame = _unit_vectors(*angles.T)
+            turned = np.array([to_earth(*axis, exact.reference_frame) for axis in axes])
+            self._frame = _unit_vectors(*turned.T)
 
         phase = priors["phase"]
         half_turns = (phase.maximum - phase.minimum) / np.pi

@@ -11,6 +11,7 @@ from ..errors import InputError
 from .adaptation import first_angles, ln_design_weights, refit
 from .batches import Plan, Samples, draw_samples
 from .check import Check, check_against_exact
+from .coherent_sum import Effort
 from .deviation import DeviationSamples
 from .integrand import Integrand
 from .mixture import GaussianMixture
@@ -66,7 +67,7 @@ def solve(
 
         progress("adapting", 0.2)
         templates = Proposal([at_peaks], np.array([0.1, 0.9])) if at_peaks else Proposal()
-        plan = Plan(templates, first_angles(integrand, peaks, rng), terms=64)
+        plan = Plan(templates, first_angles(integrand, peaks, rng), Effort(terms=64))
         plan = _adapt(integrand, workers, plan, at_peaks, rng, progress)
 
         for refinements in range(_MOST_REFINEMENTS + 1):
@@ -99,8 +100,15 @@ def solve(
         )
     progress("done", 1.0)
     return Solution(
-        *(drawn.ln_mean_weight + correction, float(np.sqrt(variance + shared_error**2))),
-        *(posterior, drawn.effective_size, deviation, check, peaks.coverage, drawn.drawn, plan),
+        ln_bayes_factor=drawn.ln_mean_weight + correction,
+        error=float(np.sqrt(variance + shared_error**2)),
+        posterior=posterior,
+        effective_samples=drawn.effective_size,
+        deviation=deviation,
+        check=check,
+        search_coverage=peaks.coverage,
+        templates=drawn.drawn,
+        plan=plan,
     )
 
 
@@ -132,25 +140,11 @@ def _adapt(
         design = ln_design_weights(drawn, integrand.intrinsic.deviation is not None)
         scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
         plan = refit(integrand, rounds, plan, at_peaks, rng)
-        DEBUG and print(
-            index,
-            drawn.ln_mean_weight,
-            drawn.effective_size,
-            effective_size(design),
-            drawn.pool_variance,
-            plan.terms,
-            plan.templates.shares.round(2),
-            plan.angles.shares.round(2),
-            drawn.picks.ln_likelihood.max(),
-        )
         progress("adapting", 0.5 - 0.3 * 0.7 ** (index + 1))
         # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
         if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
             break
     return plan
-
-
-DEBUG = False
 
 
 def _sample(
@@ -170,7 +164,6 @@ def _sample(
     spent, budget = 0, 25 * wanted
     drawn = draw_samples(workers, plan, wanted, rng)
     while (size := drawn.effective_size) < wanted:
-        DEBUG and print("sample", drawn.drawn, size, drawn.ln_mean_weight)
         progress("sampling", 0.5 + 0.45 * size / wanted)
         remaining = drawn.drawn * (wanted / max(size, 1) - 1)
         if spent + drawn.drawn > _MOST_DRAWS_PER_SAMPLE * max(wanted, 2000):

@@ -9,14 +9,15 @@ import pandas as pd
 from bilby.core.prior import Uniform
 
 from ..arrays import Array, Columns
-from ..priors import support
+from ..priors import ln_prob, support
 from ..sources import model_of
 from ..sources.baseline import Harmonic
 from ..sources.parameters import free_keys, with_derived
 from . import coherent_sum
+from .coherent_sum import Effort
 from .constraints import Constraints
 from .extrinsic import ExtrinsicSpace
-from .intrinsic import IntrinsicSpace, distance_range, ln_prob
+from .intrinsic import IntrinsicSpace, distance_range
 from .matched_filter import MatchedFilter, Resolution, Series, Spectra
 from .mixture import Histogram
 from .proposal import Proposal
@@ -64,8 +65,8 @@ class Integrand:
         self.exact, self.priors = exact, priors
         self.model = model_of(generator.frequency_domain_source_model)
         self._settings = dict(generator.waveform_arguments)
-        self.intrinsic = IntrinsicSpace(self.model, priors)
         self.constraints = Constraints(priors, self.model.theory)
+        self.intrinsic = IntrinsicSpace(self.model, priors, self.constraints.involve_distance)
         self.template_constraints = self.constraints.decided_by(self.intrinsic.priors)
         self._other_constraints = set(self.constraints.keys) - set(self.template_constraints)
 
@@ -79,7 +80,8 @@ class Integrand:
         """The detector whose series proposes arrival times."""
         self.tune(examples, snr=5)
 
-        edges = np.linspace(*np.log(distance_range(priors)), 2049)
+        nearest, furthest = np.log(distance_range(priors))
+        edges = np.linspace(nearest, furthest, 2049)
         density = np.ones(2048)
         if self.intrinsic.integrates_distance:
             middles = np.exp((edges[1:] + edges[:-1]) / 2)
@@ -104,7 +106,7 @@ class Integrand:
 
     def tune(self, points: Array, snr: float, refinements: int = 0) -> None:
         """Sets the resolution for templates like these, to keep ln L within about 0.01."""
-        nodes = np.geomspace(*self._spectra.frequency[[0, -1]], 100)
+        nodes = np.geomspace(self._spectra.frequency[0], self._spectra.frequency[-1], 100)
         phase = self.harmonic(self.intrinsic.parameters(points), nodes).phase
         fourth = np.abs(np.diff(phase, 4)).max(axis=1) / np.log(nodes[1] / nodes[0]) ** 4
         spacing = (1 / snr / max(np.nanquantile(fourth, 0.9), 1.0)) ** 0.25
@@ -163,9 +165,9 @@ class Integrand:
         return AnglePool(points, rows)
 
     def terms(
-        self, columns: Columns, size: int, pool: AnglePool, count: int, rng: np.random.Generator
-    ) -> Iterator[tuple[slice, Array, Array, Array, Array]]:
-        """By batch of templates: `count` ln terms each, with pool rows, times and distances."""
+        self, columns: Columns, size: int, pool: AnglePool, effort: Effort, rng: np.random.Generator
+    ) -> Iterator[tuple[Any, ...]]:
+        """By batch of templates: the ln terms, and their pool rows, times and distances."""
         start, step, carrier = self.filter.start, self.filter.step, self.filter.carrier
         first, last = (np.subtract(self.extrinsic.time_range, self._spectra.epoch) - start) / step
         window = coherent_sum.Window(
@@ -176,38 +178,30 @@ class Integrand:
         given = np.full(size, self.intrinsic.distance(columns))
         for rows, series in self.series(columns, size):
             offsets = rng.integers(len(pool.points), size=rows.stop - rows.start)
-            ln_terms, times, distances = coherent_sum.terms(
-                *(series.coefficients, series.sigma_squared, given[rows], offsets),
-                *(pool.rows, window, self._distance_prior, rng.random((len(offsets), count, 2))),
+            ln_terms, *drawn = coherent_sum.terms(
+                *(series.coefficients, series.sigma_squared, given[rows]),
+                *(offsets, effort.candidates, pool.rows, window, self._distance_prior),
+                rng.random((len(offsets), effort.terms, 3)),
             )
             ln_terms[series.failed] = -np.inf
-            yield rows, ln_terms, offsets, times, distances
+            yield rows, ln_terms, *drawn
 
     def marginalise(
-        self,
-        columns: Columns,
-        size: int,
-        pool: AnglePool,
-        shape: tuple[int, int],
-        rng: np.random.Generator,
+        self, columns: Columns, size: int, pool: AnglePool, effort: Effort, rng: np.random.Generator
     ) -> tuple[Picks, Array, Array]:
-        """`shape` is the number of terms and of picks for each template.
-
-        Also returns each term's share and each template's first row of the pool.
-        """
-        count, picks = shape
-        ln_likelihood, shares = np.empty(size), np.empty((size, count), np.float32)
-        offsets, row = np.empty(size, int), np.empty((size, picks), int)
+        """The templates' picks, and each term's share and row of the pool."""
+        picks = effort.picks
+        ln_likelihood, shares = np.empty(size), np.empty((size, effort.terms), np.float32)
+        used, row = np.empty((size, effort.terms), int), np.empty((size, picks), int)
         time, distance = np.empty((2, size, picks))
-        for rows, ln_terms, offsets[rows], times, distances in self.terms(
-            columns, size, pool, count, rng
-        ):
+        for rows, ln_terms, *drawn in self.terms(columns, size, pool, effort, rng):
             ln_likelihood[rows], shares[rows], chosen = coherent_sum.summarise(
                 ln_terms, rng.random(len(ln_terms)), picks
             )
-            row[rows] = (offsets[rows, None] + chosen) % len(pool.points)
-            time[rows] = np.take_along_axis(times, chosen, axis=1)
-            distance[rows] = np.take_along_axis(distances, chosen, axis=1)
+            used[rows] = drawn[0]
+            row[rows], time[rows], distance[rows] = (
+                np.take_along_axis(a, chosen, 1) for a in drawn
+            )
         time = self._spectra.epoch + (self.filter.start + time * self.filter.step)
         time = np.clip(time, *self.extrinsic.time_range)
 
@@ -232,8 +226,20 @@ class Integrand:
         if deviation:
             ln_weight = ln_bare + ln_prob(deviation.true_prior, value)
         concentration = np.einsum("ik,ik->i", shares, shares)
-        drawn = pool.points[row], time, distance, value
-        return Picks(*drawn, ln_bare, ln_weight, ln_likelihood, concentration), shares, offsets
+        return (
+            Picks(
+                pool.points[row],
+                time,
+                distance,
+                value,
+                ln_bare,
+                ln_weight,
+                ln_likelihood,
+                concentration,
+            ),
+            shares,
+            used,
+        )
 
     def assemble(
         self, templates: Columns, angles: Array, time: Array, distance: Array, deviation: Array
@@ -251,7 +257,7 @@ class Integrand:
         size = len(columns[self.extrinsic.time_key])
         response = self.extrinsic.response(columns, size)
         templates = {key: columns[key] for key in self.intrinsic.priors}
-        distance = columns.get("luminosity_distance", self.intrinsic.distance(templates))
+        distance: Any = columns.get("luminosity_distance", self.intrinsic.distance(templates))
         factor = response.factor / np.reshape(distance, (-1, 1))
         arrival = (columns[self.extrinsic.time_key] - self._spectra.epoch)[:, None] + response.delay
         overlap, norm = factor.conj(), np.abs(factor) ** 2

@@ -14,7 +14,7 @@ from bilby.core.prior import LogUniform, Uniform
 from bilby.gw import conversion
 
 from ..arrays import Array, Columns, Values
-from ..priors import support
+from ..priors import ln_prob, support
 from ..sources import Model
 from ..sources.parameters import (
     DISTANCES,
@@ -28,16 +28,6 @@ from ..sources.parameters import (
 )
 from ..theories import Binary, Parameter
 from .mixture import Histogram
-
-
-def ln_prob(prior: Any, values: Array) -> Array:
-    """Some of bilby's priors give NaN, or fail, outside their range."""
-    inside = (values >= prior.minimum) & (values <= prior.maximum)
-    result = np.full(np.shape(values), -np.inf)
-    if inside.any():
-        with np.errstate(divide="ignore"):
-            result[inside] = np.log(prior.prob(values[inside]))
-    return result
 
 
 def distance_range(priors: Any) -> Array:
@@ -71,7 +61,8 @@ class EffectiveDeviation:
         self.prior = self.true_prior
         """The sampler's prior. Weights undo it, so all that matters is that it reaches as far."""
         if self.coupled and self.exact:
-            distances = np.geomspace(*distance_range(priors), 64)
+            nearest, furthest = distance_range(priors)
+            distances = np.geomspace(nearest, furthest, 64)
             reach = np.outer(support(self.true_prior), self.scale(distances))
             kind = LogUniform if reach.min() > 0 else Uniform
             self.prior = kind(reach.min(), reach.max(), self.name, unit=parameter.unit)
@@ -118,9 +109,13 @@ def depends_on_distance(model: Model, priors: Any) -> bool:
 
 
 class IntrinsicSpace:
-    """The prior over template coordinates. The deviation, if it is sampled, comes first."""
+    """The prior over template coordinates.
 
-    def __init__(self, model: Model, priors: Any) -> None:
+    The deviation comes first. The others run from worst measured to best, so that along a ridge
+    each is a function of those before it.
+    """
+
+    def __init__(self, model: Model, priors: Any, distance_constrained: bool) -> None:
         free = free_keys(priors)
         self.fixed = fixed_values(priors)
         sampled = [parameter for parameter in model.theory.parameters if parameter.name in free]
@@ -128,6 +123,7 @@ class IntrinsicSpace:
         self.deviation = deviation if deviation and deviation.exact else None
         self.integrates_distance = (
             "luminosity_distance" in free
+            and not distance_constrained
             and not any(key.endswith("_source") for key in (*free, *self.fixed))
             and (self.deviation is not None or not depends_on_distance(model, priors))
         )
@@ -137,12 +133,14 @@ class IntrinsicSpace:
         self._masses = masses if len(masses) == 2 else []
         names = {key.removesuffix("_source") for key in masses}
         self._ordered = "symmetric_mass_ratio" in names or names == {"chirp_mass", "total_mass"}
-        others = [*masses, *SPINS, *(() if self.integrates_distance else DISTANCES)]
+        others = [*(() if self.integrates_distance else DISTANCES), *SPINS[::-1], *masses]
         others += [] if self.deviation else model.deviations
         self._plain = [key for key in others if key in free and key not in self._masses]
 
         self.priors = {self.deviation.name: self.deviation.prior} if self.deviation else {}
-        self.priors |= {key: priors[key] for key in (*self._plain, *self._masses)}
+        self._ratio = len(self.priors)
+        order = (*self._masses[1:], *self._plain, *self._masses[:1])
+        self.priors |= {key: priors[key] for key in order}
         self.dimension = len(self.priors)
 
     def from_unit(self, unit: Array) -> Array:
@@ -157,7 +155,8 @@ class IntrinsicSpace:
             ratio = (
                 masses["symmetric_mass_ratio"] if self._ordered else np.log(masses["mass_ratio"])
             )
-            coordinates += [masses["chirp_mass"] ** (-5 / 3), ratio]
+            coordinates.insert(self._ratio, ratio)
+            coordinates.append(masses["chirp_mass"] ** (-5 / 3))
         return np.reshape(coordinates, (self.dimension, len(unit))).T
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
@@ -169,7 +168,7 @@ class IntrinsicSpace:
         if self.deviation:
             columns[self.deviation.name] = self.deviation.parameter.value(points[:, 0])
         if self._masses:
-            columns |= self._mass_pair(points[:, -2], points[:, -1], columns)
+            columns |= self._mass_pair(points[:, -1], points[:, self._ratio], columns)
         return columns
 
     def _mass_pair(self, chirp: Array, ratio: Array, columns: Columns) -> Columns:
@@ -203,7 +202,7 @@ class IntrinsicSpace:
             if self.deviation:
                 total += self.deviation.ln_density(points[:, 0])
             if self._masses:
-                chirp, ratio = points[:, -2], points[:, -1]
+                chirp, ratio = points[:, -1], points[:, self._ratio]
                 # A complex step differentiates to full precision, even next to η = 1/4.
                 a, b = self._mass_pair(chirp + 1e-30j, ratio + 0j, columns).values()
                 c, d = self._mass_pair(chirp + 0j, ratio + 1e-30j, columns).values()

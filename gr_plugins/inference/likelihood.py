@@ -10,9 +10,11 @@ from bilby.gw.likelihood import GravitationalWaveTransient
 from ..arrays import Array, Columns
 from ..sources import model_of
 from ..sources.parameters import dependent_keys, draw_unconstrained, free_keys, to_source_arguments
+from .coherent_sum import Effort
 from .importance import Solution, Unsupported, solve
 from .integrand import AnglePool, Integrand, Picks
 from .prior_checks import STANDARD_CONVERSION, check_priors, copy_priors
+from .straight_cube import StraightCube
 from .weights import ln_sum, resample
 
 _STOCK_GENERATORS = (
@@ -72,7 +74,7 @@ class FastLikelihood(GravitationalWaveTransient):
         calibration_marginalization: bool = False,
         reference_frame: Any = "sky",
         time_reference: str = "geocenter",
-        seed: int | None = None,
+        seed: int = 0,
     ) -> None:
         frames = {"reference_frame": reference_frame, "time_reference": time_reference}
         self.exact = GravitationalWaveTransient(interferometers, waveform_generator, **frames)
@@ -88,37 +90,38 @@ class FastLikelihood(GravitationalWaveTransient):
         require_fast_path(self.exact, full)
         super().__init__(interferometers, waveform_generator, priors=full, **frames)
         self.integrand = Integrand(self.exact, full)
-        self._seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        self._seed = seed
 
         sampled = self.integrand.intrinsic.priors
         self._marginalized_parameters = [key for key in free_keys(full) if key not in sampled]
         late = set(self.integrand.constraints.keys) - set(self.integrand.template_constraints)
-        for key in {*self._marginalized_parameters, *late} & {*priors}:
+        for key in {*free_keys(full), *late} & {*priors}:
             del priors[key]
-        for key, prior in sampled.items():
+        for key, prior in StraightCube(self.integrand.intrinsic, self._pilot).priors().items():
             priors[key] = prior
         if self.integrand.template_constraints and hasattr(priors, "conversion_function"):
             priors.conversion_function = self.integrand.constraints.convert
 
     @cached_property
     def solution(self) -> Solution:
-        """A short run of the default sampler, which also checks against the exact likelihood."""
-        return solve(self.integrand, samples=1000, seed=self._seed)
+        """A run of the default sampler, which also checks against the exact likelihood."""
+        return solve(self.integrand, seed=self._seed)
+
+    def _pilot(self) -> Columns:
+        return self.solution.posterior
 
     @cached_property
-    def _adapted(self) -> tuple[AnglePool, int, float]:
-        """A pool of angles fitted to the event, the terms to sum, and a constant to add."""
+    def _adapted(self) -> tuple[AnglePool, Effort, float]:
+        """A pool of angles fitted to the event, the effort for a point, and a constant to add."""
         solution = self.solution
-        terms = 16 * solution.plan.terms
-        pool = self.integrand.pool(
-            solution.plan.angles, 64 * terms, np.random.default_rng(self._seed)
-        )
+        effort = Effort(16 * solution.plan.effort.terms, solution.plan.effort.candidates, _PICKS)
+        pool = self.integrand.pool(solution.plan.angles, 2**16, np.random.default_rng(self._seed))
         # The sampler normalises the prior over the constraints that it sees, and we over the rest.
         constraints = self.integrand.constraints
         seen = constraints.ln_fraction(self.integrand.template_constraints)[0]
         return (
             pool,
-            terms,
+            effort,
             solution.check.offset + seen - constraints.ln_fraction(constraints.keys)[0],
         )
 
@@ -132,9 +135,9 @@ class FastLikelihood(GravitationalWaveTransient):
         values = np.array(list(columns.values()))
         # Random numbers that depend on the point alone make this a function, as samplers need.
         rng = rng or np.random.default_rng(values.ravel().view(np.uint64))
-        pool, terms, _ = self._adapted
+        pool, effort, _ = self._adapted
         size = values.shape[-1] if columns else 1
-        return columns, self.integrand.marginalise(columns, size, pool, (terms, _PICKS), rng)[0]
+        return columns, self.integrand.marginalise(columns, size, pool, effort, rng)[0]
 
     def ln_likelihood_ratios(self, parameters: Any) -> Array:
         """`log_likelihood_ratio` for arrays of parameters."""

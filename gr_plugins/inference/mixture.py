@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from .bend import Bend
 from .weights import quantile
 
 
@@ -47,7 +48,7 @@ def _relative_exp(ln_values: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class GaussianMixture:
-    """Gaussians in the whitened coordinates y, where x = centre + scale·y.
+    """Gaussians in the whitened coordinates y, where the straightened x = centre + scale·y.
 
     `scale` and the covariances' `roots` are lower triangular, so the first coordinate's marginal
     and the conditional of the others come from their corners.
@@ -58,6 +59,7 @@ class GaussianMixture:
     shares: Array
     means: Array
     roots: Array
+    bend: Bend | None = None
 
     @classmethod
     def fit(
@@ -67,7 +69,8 @@ class GaussianMixture:
 
         scikit-learn's mixture takes no weights.
         """
-        dimension = points.shape[1]
+        dimension, bend = points.shape[1], Bend.fit(points, weights)
+        points = bend.straighten(points)
         centre = weights @ points
         covariance = (points - centre).T * weights @ (points - centre)
         floor = 1e-12 * np.diag(covariance) + (1e-14 * centre) ** 2 + 1e-200
@@ -92,12 +95,9 @@ class GaussianMixture:
             mixture = cls(centre, scale, shares / shares.sum(), means, roots)
             member, _ = _relative_exp(mixture._coefficients @ monomials)
             member *= weights / member.sum(axis=0)
-        return mixture.widened()
-
-    def widened(self) -> "GaussianMixture":
-        shares = np.concatenate([0.88 * self.shares, 0.12 * self.shares])
-        roots = np.concatenate([1.05 * self.roots, 2 * self.roots])
-        return GaussianMixture(self.centre, self.scale, shares, np.tile(self.means, (2, 1)), roots)
+        shares = np.concatenate([0.88 * mixture.shares, 0.12 * mixture.shares])
+        roots = np.concatenate([1.05 * roots, 2 * roots])
+        return cls(centre, scale, shares, np.tile(means, (2, 1)), roots, bend)
 
     @cached_property
     def _coefficients(self) -> Array:
@@ -115,6 +115,7 @@ class GaussianMixture:
         return self._coefficients @ _monomials(white)
 
     def ln_density(self, points: Array) -> Array:
+        points = self.bend.straighten(points) if self.bend else points
         result = np.empty(len(points))
         for start in range(0, len(points), 2048):  # pieces that stay in the cache
             values, peak = _relative_exp(self._ln_components(points[start : start + 2048]))
@@ -135,7 +136,7 @@ class GaussianMixture:
         points = self.centre + white @ self.scale.T
         if first is not None:
             points[:, 0] = first  # it may be far smaller than the rounding error of the sum
-        return points
+        return self.bend.restore(points) if self.bend else points
 
     @cached_property
     def marginal(self) -> "GaussianMixture":

@@ -172,7 +172,7 @@ def _check_effects(priors: Any, exact: Any) -> None:
     if not worked:
         approximant = exact.waveform_generator.waveform_arguments.get("waveform_approximant")
         raise InputError(
-            f"the waveform ({approximant}) fails, or is zero in the band, for draws from the prior. "
+            f"the waveform ({approximant}) fails, or is zero in the band, across the prior. "
             "Check the masses. An aligned-spin approximant needs chi_1 and chi_2, not tilts."
         )
     raise InputError(

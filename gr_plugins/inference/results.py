@@ -1,10 +1,12 @@
 """Results: ordinary bilby files, with a record of our own in ``meta_data["gr_plugins"]``."""
 
+from __future__ import annotations
+
 import json
 from dataclasses import asdict, dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import bilby
 import h5py
@@ -15,10 +17,12 @@ from bilby.gw.cosmology import get_cosmology
 from ..errors import InputError
 from ..files import existing, replacing
 from ..priors import parse_prior, portable
-from ..sources import Model
 from .deviation import Bound, DeviationSamples, Estimate
-from .importance import Solution
-from .integrand import Integrand
+
+if TYPE_CHECKING:  # reading a result needs no waveforms and no kernels
+    from ..sources import Model
+    from .importance import Solution
+    from .integrand import Integrand
 
 FORMAT_VERSION = 1
 KEY = "gr_plugins"

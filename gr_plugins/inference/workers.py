@@ -1,16 +1,31 @@
 """Spreading calls on one large object over processes. Results do not depend on their number."""
 
 import multiprocessing
+import os
+import pickle
+import threading
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Any, Self
+
+# A fork inherits the data and the compiled kernels, where a new process would take seconds.
+FORK = multiprocessing.get_context("fork")
 
 _subject: Any = None  # set only inside a worker
 
 
-def _adopt(subject: Any) -> None:
+def _adopt(subject: Any, parent: int, abandoned: Any) -> None:
     global _subject
     _subject = subject
+
+    def watch() -> None:
+        # A worker whose parent was killed would otherwise wait for ever.
+        while os.getppid() == parent and not abandoned.value:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
@@ -23,16 +38,24 @@ class Workers:
     def __init__(self, subject: Any, count: int) -> None:
         self._subject, self._count = subject, count
         self._pool: ProcessPoolExecutor | None = None
+        self._abandoned: Any = None
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        """Starts ``function(subject, *arguments)`` in a worker."""
+        if self._pool is None:
+            self._abandoned = FORK.RawValue("b", 0)
+            start = self._subject, os.getpid(), self._abandoned
+            self._pool = ProcessPoolExecutor(self._count, FORK, _adopt, start)
+        return self._pool.submit(_call, function, arguments)
 
     def map(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         """``function(subject, *arguments)`` for each call, in order."""
         if self._count == 1:
-            return [function(self._subject, *arguments) for arguments in calls]
-        if self._pool is None:
-            # A fork inherits the data and the compiled kernels; a new process would take seconds.
-            context = multiprocessing.get_context("fork")
-            self._pool = ProcessPoolExecutor(self._count, context, _adopt, (self._subject,))
-        return list(self._pool.map(_call, [function] * len(calls), calls))
+            # Copied as for a worker: an array's layout changes how its sums round.
+            copies = (pickle.loads(pickle.dumps(arguments)) for arguments in calls)
+            return [function(self._subject, *arguments) for arguments in copies]
+        futures = [self.submit(function, *arguments) for arguments in calls]
+        return [future.result() for future in futures]
 
     def refresh(self) -> None:
         if self._pool is not None:
@@ -42,5 +65,7 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
+        if error and self._pool is not None:
+            self._abandoned.value = 1
         self.refresh()

@@ -12,9 +12,9 @@ from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Columns
 from ..errors import InputError
-from ..inference import Bound, Estimate, Hypothesis, hypothesis_of
+from ..inference.deviation import Bound, Estimate
 from ..inference.prior_checks import add_default_priors, check_priors, copy_priors
-from ..inference.results import extend_record
+from ..inference.results import Hypothesis, extend_record, hypothesis_of
 from ..priors import read_priors
 from ..report import text
 from ..sources import model_of

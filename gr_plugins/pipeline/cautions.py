@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..detectors.injection import arrival_span
-from ..inference import hypothesis_of
+from ..inference.results import hypothesis_of
 from ..sources.parameters import DISTANCES, MASSES, free_keys
 from .hypothesis import Job
 
@@ -45,14 +45,13 @@ def _edges_pressed(job: Job, posterior: Any) -> Iterator[tuple[str, float]]:
         reach = 0.3 * values.std()
         natural = {0, np.inf, -np.inf, {"mass_ratio": 1, "symmetric_mass_ratio": 0.25}.get(key)}
         for edge, end in ((prior.minimum, 0), (prior.maximum, 1)):
-            near = np.abs(values - edge) < reach
-            if edge not in natural and near.mean() > 0.15:
-                # A prior that itself piles up there is no sign of trouble.
-                if (
-                    abs(prior.cdf(np.array([edge + reach * (1 - 2 * end)]))[0] - end)
-                    < near.mean() / 4
-                ):
-                    yield key, edge
+            inner = edge + reach * (1 - 2 * end)
+            near = np.mean(np.abs(values - edge) < reach)
+            if edge in natural or near < 0.15:
+                continue
+            # A prior that itself piles up there is no sign of trouble.
+            if abs(prior.cdf(np.array([inner]))[0] - end) < near / 4:
+                yield key, edge
 
 
 def _share_that_wraps(job: Job, posterior: Any) -> float:

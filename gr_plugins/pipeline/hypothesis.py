@@ -16,18 +16,18 @@ import pandas as pd
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..errors import InputError, suggestion
-from ..inference import FastLikelihood, Unsupported
 from ..inference.constraints import Constraints
 from ..inference.deviation import DeviationSamples
 from ..inference.fingerprint import fingerprint
-from ..inference.importance import Progress, solve
+from ..inference.importance import Progress, Unsupported, solve
 from ..inference.integrand import Integrand
-from ..inference.intrinsic import depends_on_distance, ln_prob
-from ..inference.likelihood import require_fast_path
+from ..inference.intrinsic import depends_on_distance
+from ..inference.likelihood import FastLikelihood, require_fast_path
 from ..inference.nautilus import Nautilus
 from ..inference.prior_checks import copy_priors
 from ..inference.results import attach_record, extend_record, fill_result
 from ..inference.sampler import FastSampler, check_sampler_settings
+from ..priors import ln_prob
 from ..sources import Model, model_of
 from ..sources.parameters import constraint_keys, fixed_values, free_keys, with_derived
 
@@ -115,7 +115,7 @@ def _own_sampler(job: Job, progress: Progress) -> Any:
     start = time.perf_counter()
     integrand = Integrand(job.exact, job.priors)
     settings = {"samples": job.method.samples, "seed": job.seed}
-    solution = solve(integrand, cpus=job.cpus, progress=progress, **settings)  # type: ignore[arg-type]
+    solution = solve(integrand, cpus=job.cpus, progress=progress, **settings)
     result = bilby.result.Result(
         label=job.label,
         sampler=FastSampler.sampler_name,
@@ -144,7 +144,7 @@ def _fast_in_bilby(job: Job) -> Any:
 
 
 def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
-    flags = _safe_marginalisation(job, announce)
+    flags = safe_marginalisation(job, announce)
     priors = copy_priors(job.priors)
     constraints = Constraints(job.priors, job.model.theory)
     if job.method.bilby_likelihood:
@@ -165,12 +165,10 @@ def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
     return result
 
 
-def _safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:
+def safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:
     """bilby does not check that its marginalisations hold. Sampling instead is always right."""
     model, priors = job.model, job.priors
     free, phase = free_keys(priors), priors.get("phase")
-    constraints = Constraints(priors, model.theory)
-    on_others = constraints.decided_by([key for key in free if key != "luminosity_distance"])
     valid = {
         "phase": type(phase) is bilby.core.prior.Uniform
         and abs(np.sin(phase.width)) < 1e-3 < phase.width
@@ -178,7 +176,7 @@ def _safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str
         "time": "geocent_time" in free,
         "distance": "luminosity_distance" in free
         and not any(key.endswith("_source") for key in free)
-        and on_others == constraints.keys
+        and not Constraints(priors, model.theory).involve_distance
         and not depends_on_distance(model, priors),
     }
     for name in job.method.marginalise:

@@ -13,8 +13,7 @@ from filelock import FileLock, Timeout
 from ..arrays import Columns
 from ..errors import InputError
 from ..files import replacing
-from ..inference import hypothesis_of
-from ..inference.results import write_result
+from ..inference.results import hypothesis_of, write_result
 from ..report.corner import corner_plot
 from ..sources.parameters import with_derived
 from ..theories import get_theory

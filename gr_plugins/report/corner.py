@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array, Columns
 from ..files import replacing
-from ..inference import Hypothesis
+from ..inference.results import Hypothesis
 from ..theories import get_theory
 
 _LABELS = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..inference import Hypothesis
+from ..inference.results import Hypothesis
 
 
 def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str, Any]:

@@ -22,7 +22,7 @@ ONE_HARMONIC = ("IMRPhenomXAS", "IMRPhenomD", "TaylorF2")
 _ONLY_QUADRUPOLE = (*ONE_HARMONIC, "IMRPhenomPv2", "IMRPhenomXP")
 
 # Those of bilby.gw.source.lal_binary_black_hole.
-_DEFAULTS = {
+_DEFAULTS: Settings = {
     "waveform_approximant": "IMRPhenomPv2",
     "reference_frequency": 50.0,
     "minimum_frequency": 20.0,

@@ -1,0 +1,72 @@
+"""Small analyses that the tests share."""
+
+import bilby
+import numpy as np
+from bilby.core.prior import Cosine, LogUniform, Sine, Uniform
+
+from gr_plugins.detectors import Segment, inject, simulated_network
+from gr_plugins.inference.integrand import Integrand
+from gr_plugins.inference.prior_checks import check_priors, copy_priors
+from gr_plugins.sources import find_model
+
+TIME = 1126259642.0
+GR, GRAVITON = "binary_black_hole_2pn.general_relativity", "binary_black_hole_2pn.massive_graviton"
+ANGLES = {"theta_jn": 0.9, "psi": 0.7, "phase": 1.0, "ra": 1.3, "dec": -0.5}
+SIGNAL = {"chirp_mass": 12.0, "symmetric_mass_ratio": 0.2, "geocent_time": TIME, **ANGLES}
+SEGMENT = Segment(TIME, duration=8, sampling_frequency=512)
+
+INI = {
+    "label": "a",
+    "detectors": "[H1, L1]",
+    "trigger-time": TIME,
+    "duration": 8,
+    "sampling-frequency": 512,
+    "gaussian-noise": True,
+    "generation-seed": 4,
+    "sampling-seed": 1,
+    "sampler-kwargs": "{samples: 500}",
+    "injection-dict": str(SIGNAL | {"network_snr": 15}),
+    "frequency-domain-source-model": f"gr_plugins.sources.{GRAVITON}",
+    "prior-file": "a.prior",
+}
+PRIOR = {
+    "chirp_mass": "Uniform(minimum=11, maximum=13)",
+    "symmetric_mass_ratio": "Uniform(minimum=0.1, maximum=0.25)",
+    "luminosity_distance": "Uniform(minimum=50, maximum=4000)",
+}
+
+
+def network(snr=15, detectors=("H1", "L1"), model=GR, seed=4, arguments=None, **signal):
+    data = simulated_network(detectors, SEGMENT, psds="aLIGOZeroDetHighPower", seed=seed)
+    truth = inject(
+        data, model, SIGNAL | {"network_snr": snr} | signal, waveform_arguments=arguments
+    )
+    return data, truth
+
+
+def priors(model=GR, **changes):
+    entries = {
+        "chirp_mass": Uniform(11, 13),
+        "symmetric_mass_ratio": Uniform(0.1, 0.25),
+        "luminosity_distance": Uniform(50, 4000),
+        "theta_jn": Sine(),
+        "psi": Uniform(0, np.pi),
+        "phase": Uniform(0, 2 * np.pi),
+        "ra": Uniform(0, 2 * np.pi),
+        "dec": Cosine(),
+        "geocent_time": Uniform(TIME - 0.1, TIME + 0.1),
+    }
+    if model.endswith("graviton"):
+        entries["lambda_g"] = LogUniform(10**14.5, 1e19)
+    return copy_priors({k: v for k, v in (entries | changes).items() if v is not None})
+
+
+def generator(model, arguments=None):
+    function = find_model(model).function
+    return bilby.gw.WaveformGenerator(8, 512, 0, function, waveform_arguments=arguments)
+
+
+def integrand(data, model, prior, arguments=None, **frames):
+    exact = bilby.gw.GravitationalWaveTransient(data, generator(model, arguments), **frames)
+    check_priors(prior, exact)
+    return Integrand(exact, prior)
