@@ -1,19 +1,19 @@
-"""Reading users' text files and tables, and writing files atomically."""
+"""Reading users' text files, and writing files atomically."""
 
+import gzip
 import io
 import os
-import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
-import numpy as np
-
-from .arrays import Array
 from .errors import InputError
 
-LARGEST_TEXT_FILE = 1024**3
+_MOST_MEBIBYTES = 1024
 
 
 def existing(path: str | Path) -> Path:
@@ -24,41 +24,18 @@ def existing(path: str | Path) -> Path:
 
 
 def read_text(path: str | Path) -> str:
-    """A UTF-8 file's text, with any byte-order mark dropped and any line end made a newline."""
-    if existing(path).stat().st_size > LARGEST_TEXT_FILE:
-        raise InputError(f"{path}: the limit for a text file is 1 GiB. Check that it is one.")
+    """The text of a UTF-8 file, which may be gzipped, with every line end made a newline."""
+    opener = gzip.open if existing(path).suffix.lower() == ".gz" else open
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        with opener(path, "rb") as file:
+            data = b"".join(islice(iter(partial(file.read, 2**20), b""), _MOST_MEBIBYTES))
+            if file.read(1):
+                raise InputError(f"{path}: the limit for text is 1 GiB. Thin or trim the file.")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-
-
-_SEPARATORS = str.maketrans(',;|\t"', "     ")
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-_NUMERIC_ROW = re.compile(rf"^ *{_NUMBER}(?: +{_NUMBER})* *(?:#.*)?$", re.I | re.M)
-
-
-def read_table(path: str | Path) -> tuple[list[str], Array]:
-    """The column names (none if there is no header) and rows of a table of numbers.
-
-    Spaces, tabs, commas, semicolons or bars separate the columns. Titles, comments and empty rows
-    are skipped.
-    """
-    original = read_text(path)
-    text = original.translate(_SEPARATORS)
-    first = _NUMERIC_ROW.search(text)
-    if first is None:
-        raise InputError(f"{path}: no row holds only numbers. Give a table with one row a line.")
-    if re.search(r"\d,\d.*[;\t ]\s*[-+\d]", original[first.start() : first.end()]):
-        raise InputError(f"{path}: the numbers have decimal commas. Save it with decimal points.")
-    try:
-        rows = np.loadtxt(io.StringIO(text[first.start() :]), ndmin=2)
-    except ValueError as error:
-        cause = str(error).split(";")[0].rstrip(".")
-        raise InputError(f"{path}: {cause}. Each row needs one number a column.") from None
-    heading = re.sub(r" +[(\[].*?[)\]]", "", text[: first.start()])  # without units
-    above = [line.strip("#% ").split() for line in heading.splitlines()]
-    return next((names for names in reversed(above) if len(names) == rows.shape[1]), []), rows
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path}: this is not a whole gzip file. Copy it again.") from None
 
 
 @contextmanager

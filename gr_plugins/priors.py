@@ -10,10 +10,11 @@ where gr_plugins is not installed.
 """
 
 from pathlib import Path
+from typing import Any
 
 import bilby
 import numpy as np
-from bilby.core.prior import LogUniform, PowerLaw, Prior
+from bilby.core.prior import LogUniform, PowerLaw, Prior, SymmetricLogUniform
 
 from .arrays import Array
 from .errors import InputError, blaming
@@ -23,7 +24,9 @@ __all__ = [
     "PLANCK_TIMES_C",
     "InverseWavelength",
     "UniformInGravitonMass",
+    "as_prior",
     "describe",
+    "ln_prob",
     "parse_prior",
     "parse_priors",
     "portable",
@@ -102,16 +105,20 @@ def describe(prior: Prior) -> str:
     return f"{type(prior).__name__}({arguments})"
 
 
+def _minimum(prior: Prior) -> float:
+    return -prior.maximum if isinstance(prior, SymmetricLogUniform) else prior.minimum
+
+
 def support(prior: Prior) -> tuple[float, float]:
     """The prior's range. An infinite end is cut where a billionth of the prior lies beyond."""
-    low = prior.minimum if np.isfinite(prior.minimum) else prior.rescale(1e-9)
+    low = _minimum(prior) if np.isfinite(prior.minimum) else prior.rescale(1e-9)
     high = prior.maximum if np.isfinite(prior.maximum) else prior.rescale(1 - 1e-9)
     return float(low), float(high)
 
 
 def ln_prob(prior: Prior, values: Array) -> Array:
     """Some of bilby's priors give NaN, or fail, outside their range."""
-    inside = (values >= prior.minimum) & (values <= prior.maximum)
+    inside = (values >= _minimum(prior)) & (values <= prior.maximum)
     result = np.full(np.shape(values), -np.inf)
     if inside.any():
         with np.errstate(divide="ignore"):
@@ -145,6 +152,11 @@ def parse_priors(
 def parse_prior(text: str) -> Prior:
     """One prior from text in bilby's syntax."""
     return parse_priors({"prior": text.strip()}, bilby.core.prior.PriorDict)["prior"]
+
+
+def as_prior(prior: Any) -> Prior:
+    """From a prior, its text or a fixed value. None stays None."""
+    return parse_prior(str(prior)) if isinstance(prior, str | int | float) else prior
 
 
 def shipped_priors() -> dict[str, Path]:

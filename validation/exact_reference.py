@@ -3,7 +3,7 @@
     python validation/exact_reference.py CASE/analysis.ini massive_graviton OUT.json
 
 bilby_pipe prepares the data, LAL makes the waveform and astropy gives the distance. A stopped
-run resumes from OUT.hdf5.
+run resumes from OUT.hdf5. With --within, the evidence is that part of the whole prior's.
 """
 
 import argparse
@@ -74,19 +74,14 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--live", type=int, default=1500)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--weak", action="store_true", help="sum over time, keeping the geocentre's time prior"
-    )
+    parser.add_argument("--within", nargs=3, action="append", default=[], metavar="KEY LOW HIGH")
     options = parser.parse_args()
     network, generator, priors = load(options.ini.resolve(), options.theory)
-    if options.weak:
-        frame = {"time_marginalization": True}
-    else:
-        # The same prior, in coordinates that nautilus finds easier, if the sky is isotropic.
-        frame = {"reference_frame": network[:2], "time_reference": network[0].name}
-        priors[f"{network[0].name}_time"] = priors.pop("geocent_time")
-        priors.update(azimuth=priors.pop("ra"), zenith=bilby.core.prior.Sine())
-        del priors["dec"]
+    # The same prior, in coordinates that nautilus finds easier, if the sky is isotropic.
+    frame = {"reference_frame": network[:2], "time_reference": network[0].name}
+    priors[f"{network[0].name}_time"] = priors.pop("geocent_time")
+    priors.update(azimuth=priors.pop("ra"), zenith=bilby.core.prior.Sine())
+    del priors["dec"]
     likelihood = bilby.gw.GravitationalWaveTransient(
         network, generator, priors=priors, phase_marginalization=True, **frame
     )
@@ -94,11 +89,16 @@ def main():
     fixed = {key: priors[key].peak for key in priors.fixed_keys}
     keys = priors.non_fixed_keys
 
+    box = np.array([[0.0, 1.0]] * len(keys))
+    for key, *ends in options.within:
+        box[keys.index(key)] = priors[key].cdf(np.array(ends, float))
+    corner, sides = box[:, 0], np.diff(box)[:, 0]
+
     def ln_likelihood(point):
         return likelihood.log_likelihood_ratio(fixed | dict(zip(keys, point, strict=True)))
 
     sampler = Sampler(
-        lambda unit: np.array(priors.rescale(keys, unit)),
+        lambda unit: np.array(priors.rescale(keys, corner + sides * unit)),
         ln_likelihood,
         n_dim=len(keys),
         n_live=options.live,
@@ -112,13 +112,18 @@ def main():
         points, levels, axis=0, weights=np.exp(ln_weights), method="inverted_cdf"
     )
     report = {
-        "ln_bayes_factor": sampler.log_z,
+        "ln_bayes_factor": sampler.log_z + np.log(sides).sum(),
         "effective_samples": sampler.n_eff,
         "likelihood_calls": int(sampler.n_like),
         "cpu_seconds": time.process_time(),
         "levels": levels,
         "quantiles": dict(zip(keys, quantiles.T.tolist(), strict=True)),
     }
+    if "lambda_g" in keys:
+        edges = np.arange(1500, 2001) / 100
+        exponents = np.log10(points[:, keys.index("lambda_g")])
+        below = np.cumsum(np.histogram(exponents, edges, weights=np.exp(ln_weights))[0])
+        report["share_below_log10_lambda_g"] = dict(zip(edges[1:].astype(str), below, strict=True))
     options.out.write_text(json.dumps(report, indent=1))
 
 

@@ -8,15 +8,8 @@ from typing import Any
 import click
 
 from ..errors import InputError, blaming
-
-_LEVEL = click.option(
-    "--level",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.9,
-    show_default=True,
-    help="Credible level of the bound.",
-)
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+from .combine import combine
+from .options import JSON, LEVEL
 
 
 class _Commands(click.Group):
@@ -38,13 +31,16 @@ def main() -> None:
     """Test general relativity with gravitational waves."""
 
 
+main.add_command(combine)
+
+
 @main.command()
 @click.argument("ini", type=click.Path(path_type=Path))
 @click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
 @click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
 @click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
-@_LEVEL
-@_JSON
+@LEVEL
+@JSON
 def run(
     ini: Path, outdir: Path | None, seed: int | None, cpus: int | None, level: float, as_json: bool
 ) -> None:
@@ -63,8 +59,8 @@ def run(
 @main.command()
 @click.argument("result", type=click.Path(path_type=Path))
 @click.option("--prior", help="Another prior on the deviation, in bilby's syntax.")
-@_LEVEL
-@_JSON
+@LEVEL
+@JSON
 def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> None:
     """The Bayes factor and bound of a finished RESULT under another prior or level."""
     from ..inference.results import read_result

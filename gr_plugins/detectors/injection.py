@@ -9,7 +9,8 @@ from ..arrays import Array, Columns, Values
 from ..errors import InputError, suggestion
 from ..sources import Model, model_of
 from ..sources.parameters import DISTANCES, SPINS, spellings, to_source_arguments, with_distances
-from ..theories import Binary, get_theory, theory_names
+from ..theories import Binary
+from ..theories.registry import known_parameters
 
 SNR = "network_snr"
 _PLACE = ("ra", "dec", "psi", "geocent_time")
@@ -56,6 +57,7 @@ def inject(
         )
     for ifo, signal in zip(network, signals, strict=True):
         ifo.strain_data.frequency_domain_strain = ifo.frequency_domain_strain + signal
+        ifo.meta_data.pop("strain_id", None)  # these are no longer the recorded data
     return parameters | {SNR: snr}
 
 
@@ -91,8 +93,7 @@ def _completed(model: Model, given: Columns) -> Columns:
 
 def _is_absent(key: str, value: float) -> bool:
     """Whether this is a zero spin or a deviation's GR value, which every model agrees on."""
-    theories = map(get_theory, theory_names())
-    nulls = {p.name: p.null for theory in theories for p in theory.parameters}
+    nulls = {name: parameter.null for name, parameter in known_parameters().items()}
     return value == (nulls | dict.fromkeys(SPINS, 0)).get(key)
 
 

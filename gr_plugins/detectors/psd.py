@@ -12,8 +12,8 @@ from bilby.gw.detector import PowerSpectralDensity
 from scipy import ndimage, signal
 
 from ..arrays import Array
-from ..errors import InputError, suggestion
-from ..files import read_table
+from ..errors import InputError, blaming, suggestion
+from ..tables import numbers, read_table
 
 _PREFIX = "SimNoisePSD"
 _SITES = {"H1": "hanford", "L1": "livingston", "V1": "virgo", "K1": "kagra", "A1": "india|i1"}
@@ -43,18 +43,22 @@ def _lal_curve(name: str) -> tuple[Array, Array]:
 
 
 def _table_curve(path: Path, detector: str) -> tuple[Array, Array]:
-    names, rows = read_table(path)
+    table = read_table(path)
     matches = [
-        index
-        for index, name in enumerate(names)
+        name
+        for name in table.columns[1:]
         if re.search(f"{detector}|{_SITES.get(detector, detector)}", name, re.IGNORECASE)
     ]
-    if len(rows) < 2 or (rows.shape[1] != 2 and len(matches) != 1):
+    if len(table) < 2 or (table.shape[1] != 2 and len(matches) != 1):
         raise InputError(
             f"{path}: a PSD table needs two columns, frequency and PSD, or a header that names "
-            f"{detector}'s column. This has {rows.shape[1]} columns and {len(rows)} rows."
+            f"{detector}'s column. This has {table.shape[1]} columns and {len(table)} rows."
         )
-    frequency, psd = rows[np.argsort(rows[:, 0])][:, [0, 1 if rows.shape[1] == 2 else matches[0]]].T
+    with blaming(path):
+        frequency = numbers(table[table.columns[0]])
+        psd = numbers(table[table.columns[1] if table.shape[1] == 2 else matches[0]])
+    order = np.argsort(frequency)
+    frequency, psd = frequency[order], psd[order]
     return frequency, psd**2 if path.parent == _BILBY_CURVES and "asd" in path.name else psd
 
 

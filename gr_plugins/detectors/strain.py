@@ -1,5 +1,6 @@
 """Real strain, through gwpy, cut and resampled as bilby_pipe does it."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,6 +85,7 @@ def observed_network(
             recording = _Recording(data, segment.sampling_frequency, resampling)
             ifo.strain_data.roll_off = roll_off
             ifo.strain_data.set_from_gwpy_timeseries(recording.cut(start, end, gating))
+            ifo.meta_data["strain_id"] = recording.identity(segment.trigger_time)
             if estimate:
                 ifo.power_spectral_density, ifo.meta_data["psd_note"] = _estimate_psd(
                     recording, segment, spans[1], estimation, roll_off
@@ -181,6 +183,11 @@ class _Recording:
         series = data.to_lal()
         lal.ResampleREAL8TimeSeries(series, 1 / self.rate)
         return type(data)(series.data.data, epoch=series.epoch, dt=series.deltaT)
+
+    def identity(self, time: float) -> str:
+        """A hash of the raw second around this time, the same whatever the analysis settings."""
+        second = self.data.value[max(self._index(time // 1), 0) : self._index(time // 1 + 1)]
+        return hashlib.sha256(second.tobytes()).hexdigest()[:16]
 
     def clean_span(self, time: float) -> tuple[float, float]:
         """The stretch without NaN around this time."""

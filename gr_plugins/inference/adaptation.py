@@ -8,7 +8,7 @@ from .coherent_sum import Effort
 from .integrand import Integrand
 from .mixture import GaussianMixture, Histogram, HistogramLedMixture
 from .proposal import Density, Proposal
-from .search import Peaks
+from .search import Peaks, Sketch
 from .weights import effective_size, ln_sum, normalised, resample, tempered, thinned
 
 _FIT_POINTS = 3000
@@ -16,7 +16,7 @@ _TAIL_DEPTH = 25.0  # how far below its peak, in ln L, the deviation's likelihoo
 
 
 def _fit_mixture(
-    points: Array, ln_weights: Array, rng: np.random.Generator
+    points: Array, ln_weights: Array, rng: np.random.Generator, grain: float = 0
 ) -> tuple[GaussianMixture, Array, Array]:
     """The mixture, and the fewer points and weights that it was fitted to."""
     dimension = points.shape[1]
@@ -25,7 +25,11 @@ def _fit_mixture(
     )
     components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
     kept, weights = thinned(ln_weights, _FIT_POINTS, rng)
-    return GaussianMixture.fit(points[kept], weights, components, rng), points[kept], weights
+    # On a plateau the deviation spans decades below its grain. Unblurred, a few points there would
+    # get a Gaussian of their own, and it alone would then propose the other parameters.
+    blurred = points[kept]
+    blurred[:, 0] += grain * rng.standard_normal(len(kept))
+    return GaussianMixture.fit(blurred, weights, components, rng), points[kept], weights
 
 
 def _fit_angles(
@@ -98,7 +102,7 @@ def refit(
     integrand: Integrand,
     rounds: list[Samples],
     plan: Plan,
-    at_peaks: GaussianMixture | None,
+    sketch: Sketch | None,
     rng: np.random.Generator,
 ) -> Plan:
     """A better plan from the samples of the latest rounds, each counted by its worth."""
@@ -110,9 +114,10 @@ def refit(
         return plan
 
     templates = plan.templates
-    if at_peaks is not None:
-        mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng)
-        parts: list[Density] = [at_peaks, mixture]
+    if sketch is not None:
+        grain = sketch.grain if space.deviation else 0
+        mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng, grain)
+        parts: list[Density] = [sketch.gaussians, mixture]
         floors = [0.03, 0.02, 0.5]
         if space.deviation:
             # A fitted histogram ends at its last sample. The prior's finds what lies beyond.

@@ -14,9 +14,8 @@ from .check import Check, check_against_exact
 from .coherent_sum import Effort
 from .deviation import DeviationSamples
 from .integrand import Integrand
-from .mixture import GaussianMixture
 from .proposal import Proposal
-from .search import Peaks, Search
+from .search import Peaks, Search, Sketch
 from .weights import effective_size, resample
 from .workers import Workers
 
@@ -59,19 +58,19 @@ def solve(
     rng = np.random.default_rng(seed)
     with threadpool_limits(1), Workers(integrand, cpus) as workers:
         progress("searching", 0.0)
-        peaks, at_peaks = _find_peaks(integrand, workers, rng)
+        peaks, sketch = _find_peaks(integrand, workers, rng)
         loudest = peaks.points[np.argsort(-peaks.loudness)[:16]]
         integrand.tune(loudest, max(peaks.snr, 8))
         integrand.choose_guide(loudest)
         workers.refresh()
 
         progress("adapting", 0.2)
-        templates = Proposal([at_peaks], np.array([0.1, 0.9])) if at_peaks else Proposal()
+        templates = Proposal([sketch.gaussians], np.array([0.1, 0.9])) if sketch else Proposal()
         plan = Plan(templates, first_angles(integrand, peaks, rng), Effort(terms=64))
-        plan = _adapt(integrand, workers, plan, at_peaks, rng, progress)
+        plan = _adapt(integrand, workers, plan, sketch, rng, progress)
 
         for refinements in range(_MOST_REFINEMENTS + 1):
-            plan, drawn = _sample(integrand, workers, plan, at_peaks, samples, rng, progress)
+            plan, drawn = _sample(integrand, workers, plan, sketch, samples, rng, progress)
             progress("checking", 0.95)
             size = int(min(drawn.effective_size, samples))
             chosen = resample(drawn.ln_pick_weights.ravel(), size, rng)
@@ -114,20 +113,20 @@ def solve(
 
 def _find_peaks(
     integrand: Integrand, workers: Workers, rng: np.random.Generator
-) -> tuple[Peaks, GaussianMixture | None]:
+) -> tuple[Peaks, Sketch | None]:
     if not integrand.intrinsic.dimension:
         only = np.empty((1, 0))
         return Peaks(only, integrand.loudness(only), 1.0), None
     search = Search(integrand, rng)
     peaks = search.run(workers)
-    return peaks, search.gaussians(peaks)
+    return peaks, search.sketch(peaks)
 
 
 def _adapt(
     integrand: Integrand,
     workers: Workers,
     plan: Plan,
-    at_peaks: GaussianMixture | None,
+    sketch: Sketch | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Plan:
@@ -139,7 +138,7 @@ def _adapt(
         rounds = [*rounds[-3:], drawn]
         design = ln_design_weights(drawn, integrand.intrinsic.deviation is not None)
         scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
-        plan = refit(integrand, rounds, plan, at_peaks, rng)
+        plan = refit(integrand, rounds, plan, sketch, rng)
         progress("adapting", 0.5 - 0.3 * 0.7 ** (index + 1))
         # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
         if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
@@ -151,7 +150,7 @@ def _sample(
     integrand: Integrand,
     workers: Workers,
     plan: Plan,
-    at_peaks: GaussianMixture | None,
+    sketch: Sketch | None,
     wanted: int,
     rng: np.random.Generator,
     progress: Progress,
@@ -172,7 +171,7 @@ def _sample(
             break
         if remaining > budget and drawn.drawn > budget / 8:
             spent, budget = spent + drawn.drawn, 2 * budget
-            plan = refit(integrand, [drawn], plan, at_peaks, rng)
+            plan = refit(integrand, [drawn], plan, sketch, rng)
             drawn = draw_samples(workers, plan, wanted, rng)
         else:
             more = draw_samples(workers, plan, min(1.03 * remaining, drawn.drawn), rng)

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from bilby.gw.cosmology import get_cosmology
 
-from ..errors import InputError
+from ..errors import InputError, blaming
 from ..files import existing, replacing
-from ..priors import parse_prior, portable
+from ..priors import as_prior, portable
 from .deviation import Bound, DeviationSamples, Estimate
 
 if TYPE_CHECKING:  # reading a result needs no waveforms and no kernels
@@ -56,7 +56,7 @@ class Hypothesis:
     def ln_bayes_factor_vs_noise(self, prior: Any = None) -> Estimate:
         if prior is None:
             return self.against_noise
-        return self._only_deviation().ln_bayes_factor(_as_prior(prior))
+        return self._only_deviation().ln_bayes_factor(as_prior(prior))
 
     def ln_bayes_factor_vs_gr(self, prior: Any = None) -> Estimate:
         if self.gr_against_noise is None:
@@ -64,17 +64,13 @@ class Hypothesis:
         return self.ln_bayes_factor_vs_noise(prior) - self.gr_against_noise
 
     def bound(self, level: float = 0.9, prior: Any = None) -> Bound:
-        return self._only_deviation().bound(level, _as_prior(prior))
+        return self._only_deviation().bound(level, as_prior(prior))
 
     def bounds(self, level: float = 0.9, prior: Any = None) -> list[Bound]:
         """One for each sampled deviation."""
         if prior is not None:
             return [self.bound(level, prior)]
         return [samples.bound(level) for samples in self.deviations.values()]
-
-
-def _as_prior(prior: Any) -> Any:
-    return parse_prior(prior) if isinstance(prior, str) else prior
 
 
 def attach_record(
@@ -134,10 +130,13 @@ def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
     )
 
 
-def _hypothesis(ours: Any, posterior: pd.DataFrame, against_noise: Estimate) -> Hypothesis:
+def stored_hypothesis(ours: Any, posterior: pd.DataFrame, against_noise: Estimate) -> Hypothesis:
+    """From ``meta_data["gr_plugins"]``."""
+    if ours["format_version"] > FORMAT_VERSION:
+        raise InputError("a newer gr-plugins wrote this. Upgrade to read it.")
     record = json.loads(ours["record"])
     deviations = {}
-    for name, stored in ours["deviations"].items():
+    for name, stored in ours.get("deviations", {}).items():
         description = json.loads(stored["description"])
         description["explored"] = tuple(description["explored"])
         deviations[name] = DeviationSamples(**description, **{key: stored[key] for key in _ARRAYS})
@@ -148,7 +147,7 @@ def _hypothesis(ours: Any, posterior: pd.DataFrame, against_noise: Estimate) -> 
 def hypothesis_of(result: Any) -> Hypothesis:
     """From a bilby result that our sampler or pipeline made."""
     against_noise = Estimate(float(result.log_bayes_factor), float(result.log_evidence_err))
-    return _hypothesis(result.meta_data[KEY], result.posterior, against_noise)
+    return stored_hypothesis(result.meta_data[KEY], result.posterior, against_noise)
 
 
 def write_result(result: Any, path: Path) -> None:
@@ -160,9 +159,9 @@ def write_result(result: Any, path: Path) -> None:
             raise OSError(f"bilby could not write {path}")
 
 
-def _contents(node: Any) -> Any:
+def hdf5_contents(node: Any) -> Any:
     if isinstance(node, h5py.Group):
-        return {key: _contents(value) for key, value in node.items()}
+        return {key: hdf5_contents(value) for key, value in node.items()}
     return node[()]
 
 
@@ -171,15 +170,13 @@ def read_result(path: str | Path) -> Hypothesis:
     if not h5py.is_hdf5(existing(path)):
         raise InputError(f"{path}: this is not an HDF5 file. Give a result of gr-plugins run.")
     try:
-        with h5py.File(path) as file:
-            ours = _contents(file[f"meta_data/{KEY}"])
-            if ours["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path}: a newer gr-plugins wrote this. Upgrade to read it.")
-            posterior = pd.DataFrame(_contents(file["posterior"]))
+        with blaming(path), h5py.File(path) as file:
+            ours = hdf5_contents(file[f"meta_data/{KEY}"])
+            posterior = pd.DataFrame(hdf5_contents(file["posterior"]))
             value, error = (
                 np.float64(file[k][()]) for k in ("log_bayes_factor", "log_evidence_err")
             )
-            return _hypothesis(ours, posterior, Estimate(float(value), float(error)))
+            return stored_hypothesis(ours, posterior, Estimate(float(value), float(error)))
     except (KeyError, OSError):
         raise InputError(
             f"{path}: this is not a whole result of gr-plugins run. Give one."

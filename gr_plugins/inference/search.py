@@ -34,6 +34,15 @@ class Peaks:
         return float(np.sqrt(2 * self.loudness.max()))
 
 
+@dataclass(frozen=True)
+class Sketch:
+    """What the metric says of the posterior near the peaks."""
+
+    gaussians: GaussianMixture
+    grain: float
+    """A change of the first coordinate alone that the data can barely tell."""
+
+
 class Search:
     def __init__(self, integrand: Integrand, rng: np.random.Generator) -> None:
         self._integrand, self._space, self._rng = integrand, integrand.intrinsic, rng
@@ -139,7 +148,7 @@ class Search:
                 points, loudness = points[order], loudness[order]
         return points, loudness
 
-    def gaussians(self, peaks: Peaks) -> GaussianMixture:
+    def sketch(self, peaks: Peaks) -> Sketch:
         """A first guess at the posterior: the metric's ellipsoid at each peak that matters."""
         keep = peaks.loudness > peaks.loudness.max() - 20
         points, loudness = peaks.points[keep], peaks.loudness[keep]
@@ -157,7 +166,10 @@ class Search:
         shares = np.exp(0.2 * (loudness - loudness.max()))
         centre = points[np.argmax(loudness)]
         means = (points - centre) / self._widths
-        return GaussianMixture(centre, np.diag(self._widths), shares / shares.sum(), means, roots)
+        mixture = GaussianMixture(
+            centre, np.diag(self._widths), shares / shares.sum(), means, roots
+        )
+        return Sketch(mixture, 0.3 * self._widths[0] / np.sqrt(np.median(precision[:, 0, 0]) + 100))
 
 
 def _loudness(workers: Workers, points: Array) -> Array:

@@ -161,7 +161,8 @@ def execute(
         notes = [*notes, *display.announcements, *cautions(jobs, results)]
         for job, result in zip(jobs, results, strict=True):
             result.injection_parameters = injection
-            extend_record(result, label=label, notes=notes)
+            ids = [ifo.meta_data.get("strain_id") for ifo in job.exact.interferometers]
+            extend_record(result, label=label, notes=notes, strain_ids=list(filter(None, ids)))
             if job is not jobs[0]:
                 extend_record(
                     result, gr_against_noise=asdict(hypothesis_of(results[0]).against_noise)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Columns
-from ..files import replacing
 from ..inference.results import Hypothesis
 from ..theories import get_theory
+from .style import BLUE, ORANGE, axis_label, save
 
 _LABELS = {
     "chirp_mass": r"$\mathcal{M}\ /\ M_\odot$",
@@ -18,7 +18,6 @@ _LABELS = {
     "chi_eff": r"$\chi_\mathrm{eff}$",
     "luminosity_distance": r"$D_L$ / Mpc",
 }
-_COLOURS = ("#0072B2", "#D55E00")
 
 
 def corner_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns | None = None) -> None:
@@ -31,12 +30,9 @@ def corner_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns | N
     del labels["mass_ratio" if "chi_eff" not in last.posterior else "symmetric_mass_ratio"]
     logarithmic = set()
     for parameter in get_theory(last.theory).parameters:
-        name = parameter.latex or parameter.name.replace("_", r"\_")
-        name += rf"\ /\ \mathrm{{{parameter.unit}}}" if parameter.unit else ""
+        labels[parameter.name] = axis_label(parameter)
         if parameter.power < 0:
             logarithmic.add(parameter.name)
-            name = rf"\log_{{10}}({name})"
-        labels[parameter.name] = f"${name}$"
     keys = [key for key in labels if key in last.posterior and np.ptp(last.posterior[key]) > 0]
     if not keys:
         return
@@ -54,7 +50,7 @@ def corner_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns | N
     axes = figure.subplots(len(keys), len(keys), squeeze=False)
     margin = 0.95 / size
     figure.subplots_adjust(margin, margin, 0.98, 0.98, 0.06, 0.06)
-    colours = _COLOURS[-len(tables) :]
+    colours = (BLUE, ORANGE)[-len(tables) :]
     marks = table(truth)[0] if truth else np.full(len(keys), np.nan)
     for (row, column), panel in np.ndenumerate(axes):
         if column > row:
@@ -71,8 +67,7 @@ def corner_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns | N
         frameon=False,
         fontsize=12,
     )
-    with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:], dpi=100)
+    save(figure, path)
 
 
 def _draw(panel: Any, values: Array, ranges: Array, row: int, column: int, colour: str) -> None:

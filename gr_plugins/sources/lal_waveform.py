@@ -36,7 +36,7 @@ _DEFAULTS: Settings = {
 
 
 def approximant_of(settings: Settings) -> str:
-    return settings.get("waveform_approximant", _DEFAULTS["waveform_approximant"])
+    return (_DEFAULTS | settings)["waveform_approximant"]
 
 
 @cache

@@ -18,6 +18,12 @@ def graviton_beta(binary: Binary, lambda_g: Values) -> Values:
     return np.pi * lal.C_SI * dispersion_distance(z) * MEGAPARSEC / (1 + z) * (1 / lambda_g) ** 2
 
 
+def equivalent_dchi_2(binary: Binary, lambda_g: Values) -> Values:
+    """dχ₂ = −(128 η/3) π M β / φ₂, which over the whole band is the graviton's phase."""
+    per_beta = -128 / 3 * np.pi * binary.eta * binary.total_mass_seconds / phi_2(binary.eta)
+    return per_beta * graviton_beta(binary, lambda_g)
+
+
 class MassiveGraviton(Theory):
     """A graviton of Compton wavelength λg: δΨ = −β/f.
 
@@ -32,10 +38,8 @@ class MassiveGraviton(Theory):
         return -graviton_beta(binary, lambda_g) / frequency
 
     def derived(self, binary: Binary, lambda_g: Values) -> Columns:
-        beta = graviton_beta(binary, lambda_g)
-        per_beta = -128 / 3 * np.pi * binary.eta * binary.total_mass_seconds / phi_2(binary.eta)
         return {
             "graviton_mass": PLANCK_TIMES_C / lambda_g,
-            "graviton_beta": beta,
-            "equivalent_dchi_2": per_beta * beta,
+            "graviton_beta": graviton_beta(binary, lambda_g),
+            "equivalent_dchi_2": equivalent_dchi_2(binary, lambda_g),
         }

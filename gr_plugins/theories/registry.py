@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from ..errors import InputError, suggestion
-from .base import Theory
+from .base import Parameter, Theory
 
 GROUP = "gr_plugins.theories"
 GR = "general_relativity"
@@ -12,6 +12,12 @@ GR = "general_relativity"
 
 def theory_names() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
+
+
+@cache
+def known_parameters() -> dict[str, Parameter]:
+    """The deviations of every installed theory, by name."""
+    return {p.name: p for name in theory_names() for p in get_theory(name).parameters}
 
 
 @cache

@@ -1,0 +1,97 @@
+"""gr-plugins combine."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import InputError
+from .options import JSON, LEVEL
+
+
+def _once_or_each(values: tuple[str, ...]) -> Any:
+    return list(values) if len(values) > 1 else next(iter(values), None)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--parameter", help="The deviation. For lambda_g, other samples are converted.")
+@click.option(
+    "--sampling-prior",
+    multiple=True,
+    help="The prior that the samples were drawn under: once for the files that record none, or "
+    "once for each file.",
+)
+@click.option("--prior", help="The combined prior.  [default: the sampling prior]")
+@click.option("--mu-prior", help="On the population's mean.  [default: the combined prior]")
+@click.option("--sigma-prior", help="On its width.  [default: flat to half the prior's range]")
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    help="dirichlet, common, independent, hierarchical or reinterpretation.  [default: all]",
+)
+@click.option("--table", multiple=True, help="Which table of a file: once, or once for each file.")
+@click.option(
+    "--graviton-sign",
+    type=click.Choice(["positive", "negative"]),
+    help="For bilby_tgr's and LAL's dispersion runs: the sign of A that delays low frequencies.",
+)
+@click.option("--full-band", is_flag=True, help="The files' dchi_2 acts over the whole band.")
+@click.option("--cosmology", default="Planck15", show_default=True, help="For conversions.")
+@click.option("--outdir", type=click.Path(path_type=Path), default="combined", show_default=True)
+@click.option("--no-plots", is_flag=True, help="Write no figures.")
+@LEVEL
+@JSON
+def combine(
+    files: tuple[Path, ...],
+    sampling_prior: tuple[str, ...],
+    table: tuple[str, ...],
+    cosmology: str,
+    outdir: Path,
+    no_plots: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Combine the samples of many events, by every method that applies.
+
+    Priors are in bilby's syntax, such as "Uniform(minimum=-1, maximum=1)".
+    """
+    from bilby.gw.cosmology import set_cosmology
+    from threadpoolctl import threadpool_limits
+
+    from ..combine import combine
+    from ..files import replacing
+
+    if cosmology != "Planck15":  # astropy is slow to import, and most files do not need it
+        try:
+            set_cosmology(cosmology)
+        except AttributeError:
+            raise InputError(f"astropy has no cosmology {cosmology}. Try Planck18.") from None
+    with threadpool_limits(1):
+        combination = combine(
+            files,
+            sampling_prior=_once_or_each(sampling_prior),
+            table=_once_or_each(table),
+            **options,
+        )
+    data = combination.as_json()
+    written = []
+    if not no_plots:
+        from ..report.combination_plots import plot_combination
+
+        written = plot_combination(combination, outdir)
+    with replacing(outdir / "combination.json") as draft:
+        draft.write_text(json.dumps({"format_version": 1, **data}, indent=1), encoding="utf-8")
+    if as_json:
+        click.echo(json.dumps(data, indent=1))
+        return
+    from rich.console import Console
+
+    from ..report.combination_text import tables
+
+    console = Console(highlight=False)
+    console.width = console.width if console.is_terminal else 120
+    console.print(tables(combination))
+    click.echo("\n".join(f"Wrote {path}" for path in (*written, outdir / "combination.json")))

@@ -1,0 +1,7 @@
+"""From many events' samples to one statement about GR. Needs no strain and no waveform."""
+
+from .combination import METHODS, Combination, combine
+from .event import Event
+from .hierarchical import Population
+
+__all__ = ["METHODS", "Combination", "Event", "Population", "combine"]

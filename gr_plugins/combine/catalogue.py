@@ -1,0 +1,215 @@
+"""All events' likelihoods on one grid of the strength, and how far each can be relied on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import pdtrc
+
+from ..arrays import Array
+from ..inference.weights import ln_sum, normalised
+from ..priors import describe
+from ..theories import Parameter
+from .curve import REPLICATES, Curve, Status
+from .event import Measurement
+from .figures import BayesFactor, histogram_quantiles, spread
+from .samples import prior_exposure, strength_range
+
+
+@dataclass(frozen=True)
+class CombinedPrior:
+    """A prior on the value, cut to a range of the strength."""
+
+    parameter: Parameter
+    prior: Any
+    low: float
+    high: float
+
+    def cdf(self, strength: Array) -> Array:
+        inside = np.clip(np.append(strength, [self.low, self.high]), self.low, self.high)
+        exposure = prior_exposure(self.parameter, self.prior, inside)
+        return (exposure[:-2] - exposure[-2]) / (exposure[-1] - exposure[-2])
+
+    def quantiles(self, count: int) -> Array:
+        ends = self.prior.cdf(self.parameter.value(np.array([self.low, self.high])))
+        values = self.prior.rescale(np.linspace(ends[0], ends[1], count + 1)[1:-1])
+        return np.unique([self.low, *self.parameter.strength(values), self.high])
+
+    @property
+    def one_sided(self) -> bool:
+        return self.low >= 0 or self.high <= 0
+
+    def __str__(self) -> str:
+        if (self.low, self.high) == strength_range(self.parameter, self.prior):
+            return describe(self.prior)
+        low, high = np.sort(self.parameter.value(np.array([self.low, self.high])))
+        return f"{describe(self.prior)}, cut to {low:.6g} to {high:.6g}"
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def cell_means(ln_values: Array) -> Array:
+    """ln of the mean of each neighbouring pair."""
+    return np.logaddexp(ln_values[..., 1:], ln_values[..., :-1]) - np.log(2)
+
+
+class Catalogue:
+    """`ln_likelihood` has a row for each event and a column for each of the `edges`."""
+
+    def __init__(
+        self, events: Sequence[Measurement], prior: CombinedPrior, rng: np.random.Generator
+    ) -> None:
+        self.events, self.prior, self.parameter = events, prior, prior.parameter
+        self.names = np.array([event.name for event in events])
+        curves = [event.curve for event in events]
+        self._make_grid()
+        self.ln_likelihood = np.array([curve.ln_likelihood(self.edges) for curve in curves])
+        self.status = np.array([curve.status(self.edges) for curve in curves])
+        self._zero = int(np.searchsorted(self.edges, 0))
+        sizes = [curve.samples.effective_size for curve in curves if curve.samples]
+        self._misses_by_chance = sum(2 / (size + 1) for size in sizes)
+        self._noise = np.zeros((REPLICATES * bool(sizes), *self.ln_likelihood.shape), np.float32)
+        for index, curve in enumerate(curves):
+            if isinstance(curve, Curve):
+                self._noise[:, index] = curve.errors(self.edges)
+        self._read_null(rng)
+
+    def _make_grid(self) -> None:
+        """Fine where any event's likelihood is, and finest where their product peaks."""
+        curves = [event.curve for event in self.events]
+        nodes = np.concatenate([curve.nodes for curve in curves])
+        pooled = np.quantile(nodes, np.linspace(0, 1, 201))
+        fixed = [0, *self.prior.quantiles(100), *pooled, *np.linspace(pooled[0], pooled[-1], 150)]
+        self.edges = np.unique(fixed)
+        for _ in range(4):
+            self._weigh_cells()
+            total = np.sum([curve.ln_likelihood(self.edges) for curve in curves], axis=0)
+            masses = normalised(cell_means(total) + self.ln_prior)
+            low, high = histogram_quantiles(self.edges, masses, [1e-6, 1 - 1e-6])
+            inside = np.flatnonzero((self.edges > low) & (self.edges < high))
+            first = max(np.searchsorted(self.edges, low) - 1, 0)
+            span = np.linspace(
+                self.edges[first], self.edges[min(first + len(inside) + 1, len(masses))], 150
+            )
+            levels = np.linspace(0.005, 0.995, 60)
+            self.edges = np.unique(
+                [*fixed, *span, *histogram_quantiles(self.edges, masses, levels)]
+            )
+            if len(inside) > 40:
+                break
+        if self.parameter.power < 0:
+            self.edges = self.edges[self.edges >= 0]
+        self._weigh_cells()
+
+    def _weigh_cells(self) -> None:
+        with np.errstate(divide="ignore"):
+            self.ln_prior = np.log(np.maximum(np.diff(self.prior.cdf(self.edges)), 0))
+
+    def _read_null(self, rng: np.random.Generator) -> None:
+        """ln L(GR): from the curve where samples reach it, then from evidences, then a limit."""
+        self.ln_null = self.ln_likelihood[:, self._zero].copy()
+        self._null_noise = self._noise[:, :, self._zero].astype(float)
+        self.null_status = self.status[:, self._zero].copy()
+        self.null_from_evidence = np.zeros(len(self.events), bool)
+        for index, event in enumerate(self.events):
+            error = np.inf if self.null_status[index] else spread(self._null_noise[:, index])
+            if event.ln_null and event.ln_null.error < error / 2:
+                self.ln_null[index], self.null_status[index] = event.ln_null.value, Status.KNOWN
+                self._null_noise[:, index] = rng.normal(0, event.ln_null.error, len(self._noise))
+                self.null_from_evidence[index] = True
+        missed = self.null_status == Status.TAIL
+        if self.by_chance(missed, np.zeros(1)):
+            self.null_status[missed] = Status.KNOWN
+            return
+        for index in np.flatnonzero(missed):
+            self.ln_null[index] = self._ceiling(index, np.zeros(1))[0]
+            self._null_noise[:, index] = 0
+
+    def _ceiling(self, index: int, x: Array) -> Array:
+        curve = self.events[index].curve
+        assert isinstance(curve, Curve)
+        return curve.ln_ceiling(x)
+
+    def by_chance(self, missed: Array, x: Array | None = None) -> bool:
+        """Whether so few events' samples miss the true value that chance explains it.
+
+        Among a thousand events, some will. Their curves then need extending only a little.
+        """
+        count = int(missed.sum())
+        if count == 0:
+            return True
+        if count > len(missed) / 20 or pdtrc(count - 1, self._misses_by_chance) < 1e-3:
+            return False
+        nodes = (self.events[index].curve.nodes for index in np.flatnonzero(missed))
+        return x is None or all(np.all((x >= n[0]) & (x <= n[-1])) for n in nodes)
+
+    def replicates(self) -> Iterator[tuple[Array, Array]]:
+        """`ln_likelihood` and `ln_null` again, with each draw of their errors added."""
+        for noise, null_noise in zip(self._noise, self._null_noise, strict=True):
+            yield self.ln_likelihood + noise, self.ln_null + null_noise
+
+    def trouble(self, masses: Array) -> str:
+        """Why posteriors with these masses by cell, for all events or by event, are unsound."""
+        worse_end = np.maximum(self.status[:, 1:], self.status[:, :-1])
+        unexplored = np.sum((worse_end == Status.UNEXPLORED) * masses, axis=1) > 0.01
+        if unexplored.any():
+            return (
+                f"the sampling prior of {some(self.names[unexplored].tolist())} cut off a "
+                "likelihood that is needed beyond it. Narrow the prior, or sample more widely"
+            )
+        in_tail = np.sum((worse_end == Status.TAIL) * masses, axis=1)
+        missed = in_tail > (0.25 if len(in_tail) < 20 else 0.5)
+        if not self.by_chance(missed):
+            return (
+                f"the samples of {some(self.names[missed].tolist())} do not reach where the "
+                "prior and the other events put the value"
+            )
+        return ""
+
+    def bayes_factor(self, value: float, replicates: Any) -> BayesFactor:
+        """A sound ln Z minus Σ `ln_null`, qualified by how well the nulls are known."""
+        error = float(spread(replicates)) if len(replicates) else 0.0
+        if (unexplored := self.null_status == Status.UNEXPLORED).any():
+            return BayesFactor.none(
+                f"the sampling prior of {some(self.names[unexplored].tolist())} reaches neither "
+                "GR nor a plateau toward it"
+            )
+        if (beyond := self.null_status == Status.TAIL).any():
+            reason = f"GR lies beyond the last sample of {some(self.names[beyond].tolist())}"
+            return BayesFactor(float(value), error, "lower limit", reason)
+        return BayesFactor(float(value), error)
+
+    def ln_ratio_ceilings(self) -> Array:
+        """Upper limits on ln L(x) − ln L(GR), by event and edge. Infinite where there is none."""
+        ceilings = self.ln_likelihood - self.ln_null[:, None]
+        for index, (status, event) in enumerate(zip(self.status, self.events, strict=True)):
+            if self.null_status[index] == Status.KNOWN:
+                if (tail := status == Status.TAIL).any():
+                    ceilings[index, tail] = (
+                        self._ceiling(index, self.edges[tail]) - self.ln_null[index]
+                    )
+                ceilings[index, status == Status.UNEXPLORED] = np.inf
+            else:
+                # Further from the samples than GR is, the likelihood is no higher than GR's.
+                further = self.edges * np.median(event.curve.nodes) <= 0
+                in_tail = self.null_status[index] == Status.TAIL
+                ceilings[index] = np.where(further & in_tail, 0, np.inf)
+        return ceilings
+
+    def ln_evidence(self, ln_likelihood: Array) -> Array:
+        """Under the combined prior, along the last axis."""
+        allowed = np.isfinite(self.ln_prior)
+        return ln_sum(cell_means(ln_likelihood)[..., allowed] + self.ln_prior[allowed], axis=-1)
+
+    def upper_limit(self, ln_ceiling: float, reason: str) -> BayesFactor:
+        if np.isfinite(ln_ceiling):
+            return BayesFactor(float(ln_ceiling), 0.0, "upper limit", reason)
+        return BayesFactor.none(reason)
+
+    def posterior(self, ln_likelihood: Array) -> Array:
+        """Masses by cell under the combined prior, along the last axis."""
+        ln_masses = cell_means(ln_likelihood) + self.ln_prior
+        return np.exp(ln_masses - ln_sum(ln_masses, axis=-1)[..., None])

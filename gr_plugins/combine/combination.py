@@ -1,0 +1,166 @@
+"""Running every method that applies, side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, suggestion
+from ..theories import Parameter
+from ..theories.registry import known_parameters
+from .catalogue import Catalogue, some
+from .common import Common, common
+from .conversion import SIGNS
+from .dirichlet import Dirichlet, dirichlet
+from .event import Measurement
+from .hierarchical import Hierarchical, Population, gaussian_population, hierarchical
+from .independent import Independent, independent
+from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
+
+METHODS = ("dirichlet", "common", "independent", "hierarchical", "reinterpretation")
+
+
+@dataclass(frozen=True)
+class Combination:
+    """A method that was not run, or does not apply, is None."""
+
+    parameter: Parameter
+    prior: str
+    level: float
+    """Of the one-sided limits. Intervals always run from 5% to 95%."""
+    catalogue: Catalogue = field(repr=False)
+    notes: tuple[str, ...]
+    map: str | None
+    """If dχ₂ samples became λg: "exact" for a full-band dχ₂, and otherwise "inspiral-only"."""
+    dirichlet: Dirichlet | None = None
+    common: Common | None = None
+    independent: Independent | None = None
+    hierarchical: Hierarchical | None = None
+    reinterpretation: "Combination | None" = None
+    """The same dχ₂ samples as a massive graviton, by the common method."""
+
+    def as_json(self) -> dict[str, Any]:
+        shared = {"parameter": self.parameter.name, "prior": self.prior, "limit_level": self.level}
+        shared |= {"notes": list(self.notes)} | ({"map": self.map} if self.map else {})
+        data = {
+            name: {"assumption": method.assumption, **shared, **method.as_json()}
+            for name in METHODS[:-1]
+            if (method := getattr(self, name))
+        }
+        if self.reinterpretation:
+            data["reinterpretation"] = self.reinterpretation.as_json()["common"]
+            data["reinterpretation"]["assumption"] = "one massive graviton explains every dchi_2"
+        return data
+
+
+def combine(
+    events: Sequence[Any],
+    parameter: str | None = None,
+    *,
+    sampling_prior: Any = None,
+    prior: Any = None,
+    mu_prior: Any = None,
+    sigma_prior: Any = None,
+    population: Population | None = None,
+    methods: Sequence[str] | None = None,
+    table: Any = None,
+    graviton_sign: str | None = None,
+    full_band: bool = False,
+    level: float = 0.9,
+    seed: int = 0,
+) -> Combination:
+    """Combine events, each a file, array, DataFrame, bilby result, Analysis or Event.
+
+    Priors are bilby objects or text. One `sampling_prior` serves the events that record none, and
+    a list of them, one an event, replaces what they record. `seed` affects only the errors.
+    """
+    if isinstance(events, str | Path):
+        events = [events]
+    for name in set(methods or ()) - set(METHODS):
+        raise InputError(f"there is no method {name}. {suggestion(name, METHODS)}")
+    if graviton_sign not in (None, *SIGNS) or not 0 < level < 1:
+        raise InputError("graviton_sign is positive or negative, and level lies between 0 and 1.")
+    hyperpriors = mu_prior is not None or sigma_prior is not None
+    if population and hyperpriors:
+        raise InputError("a population has its own priors. Remove mu_prior and sigma_prior.")
+    if (population or hyperpriors) and methods and "hierarchical" not in methods:
+        raise InputError("the population's priors need the hierarchical method. Add or remove it.")
+
+    rng, sign = np.random.default_rng(seed), SIGNS.get(graviton_sign or "")
+    chosen, entries, notes = read_entries(
+        as_events(events, sampling_prior, table), parameter, sampling_prior
+    )
+    measurements = measure_all(entries, chosen, sign, rng)
+    result = _prepared(measurements, chosen, prior, level, notes, full_band, rng)
+    catalogue, wanted = result.catalogue, set(methods or METHODS)
+    found: dict[str, Any] = {}
+    if "dirichlet" in wanted and all(event.curve.samples for event in measurements):
+        found["dirichlet"] = dirichlet(catalogue, level, rng)
+    if "common" in wanted:
+        found["common"] = common(catalogue, level)
+    if "independent" in wanted:
+        found["independent"] = independent(catalogue)
+    if "hierarchical" in wanted:
+        population = population or gaussian_population(catalogue.prior, mu_prior, sigma_prior)
+        found["hierarchical"] = hierarchical(catalogue, population)
+    if "reinterpretation" in wanted and chosen.name == "dchi_2":
+        try:
+            found["reinterpretation"] = _as_graviton(entries, level, full_band, rng)
+        except InputError:  # most often, there are no masses or distances
+            if methods:
+                raise
+    for name in wanted - found.keys() if methods else ():
+        needs = "samples" if name == "dirichlet" else "--parameter dchi_2"
+        raise InputError(f"the {name} method needs {needs}. Leave it out.")
+    return replace(result, **found)
+
+
+def _as_graviton(
+    entries: Sequence[Entry], level: float, full_band: bool, rng: np.random.Generator
+) -> Combination:
+    if not all(entry.table.columns for entry in entries):
+        raise InputError("reinterpretation needs samples, with their masses and distances.")
+    wavelength = known_parameters()["lambda_g"]
+    measurements = measure_all(entries, wavelength, None, rng)
+    if any(event.converted_from != "dchi_2" for event in measurements):
+        raise InputError("reinterpretation needs named columns of dchi_2, masses and distance.")
+    result = _prepared(measurements, wavelength, None, level, [], full_band, rng)
+    return replace(result, common=common(result.catalogue, level))
+
+
+def _prepared(
+    events: list[Measurement],
+    parameter: Parameter,
+    prior: Any,
+    level: float,
+    notes: list[str],
+    full_band: bool,
+    rng: np.random.Generator,
+) -> Combination:
+    catalogue = Catalogue(events, combined_prior(prior, parameter, events), rng)
+    exact = [event.full_band or full_band for event in events if event.converted_from == "dchi_2"]
+    kind = None if not exact else "exact" if all(exact) else "inspiral-only"
+    if kind == "exact":
+        notes = [*notes, "dchi_2 spans the full band, so its map to lambda_g is exact."]
+    elif kind:
+        notes = [
+            *notes,
+            "dchi_2 is taken to be inspiral-only, as in LAL's Phenom models, so its map to "
+            "lambda_g is approximate. If it spans the full band, say so with --full-band.",
+        ]
+    # GR's own end of a one-sided prior is no arbitrary cut.
+    ends = np.array(
+        [
+            catalogue.prior.low > 0 < parameter.power or catalogue.prior.low < 0,
+            catalogue.prior.high != 0,
+        ]
+    )
+    if pressed := [event.name for event in events if np.any(ends & event.curve.cut_off)]:
+        notes = [
+            *notes,
+            f"the sampling prior cuts off the likelihood of {some(pressed)}, so the results hold "
+            "for this range only.",
+        ]
+    return Combination(parameter, str(catalogue.prior), level, catalogue, tuple(notes), kind)

@@ -1,0 +1,203 @@
+"""From what the user gave to one checked measurement an event."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, blaming
+from ..inference.deviation import Estimate
+from ..priors import as_prior, describe
+from ..theories import Parameter
+from ..theories.registry import GR, known_parameters
+from .catalogue import CombinedPrior
+from .conversion import SOURCES
+from .event import Event, Measurement, locate, measure, recorded_prior, table_of
+from .names import find, key
+from .readers import Table
+from .samples import strength_range
+
+MOST_EVENTS = 20_000
+
+
+def _one_each(setting: Any, count: int, option: str) -> list[Any] | None:
+    """The setting by event, or None if there is one for all."""
+    if not isinstance(setting, list | tuple):
+        return None
+    if len(setting) != count:
+        raise InputError(
+            f"{option} is given {len(setting)} times for {count} files. Give 1 or {count}."
+        )
+    return list(setting)
+
+
+def as_events(given: Sequence[Any], sampling_prior: Any, table: Any) -> list[Event]:
+    """With names that differ, and with the settings that are given event by event."""
+    if not 0 < len(given) <= MOST_EVENTS:
+        raise InputError(f"there are {len(given)} events. Give between 1 and {MOST_EVENTS:,}.")
+    events = [item if isinstance(item, Event) else Event(item) for item in given]
+    priors = _one_each(sampling_prior, len(events), "--sampling-prior") or [None] * len(events)
+    tables = _one_each(table, len(events), "--table") or [table] * len(events)
+    paths = [Path(event.data) if isinstance(event.data, str | Path) else None for event in events]
+    short = len({path.name for path in paths if path}) == sum(map(bool, paths))
+    named: dict[str, Event] = {}
+    for index, (event, path) in enumerate(zip(events, paths, strict=True)):
+        name = event.name or (path and (path.name if short else str(path))) or f"event {index + 1}"
+        if name in named:
+            raise InputError(f"{name} is given twice. Each event may count only once.")
+        prior = as_prior(priors[index] if event.sampling_prior is None else event.sampling_prior)
+        named[name] = replace(
+            event, name=name, sampling_prior=prior, table=event.table or tables[index]
+        )
+    return list(named.values())
+
+
+def choose_parameter(name: str | None, tables: Sequence[Table]) -> Parameter:
+    """The named parameter, or else the one deviation that the files hold."""
+    known = known_parameters()
+    for table in tables:
+        for stored in table.ours.deviations.values() if table.ours else ():
+            known = {
+                stored.name: Parameter(stored.name, None, stored.unit, "", stored.power)
+            } | known
+    if name is None:
+        columns = {str(column) for table in tables for column in table.columns}
+        sampled = {n for table in tables if table.ours for n in table.ours.deviations}
+        found = sampled or {n for n in known if find(n, columns)}
+        if not found and any(find(source.name, columns) for source in SOURCES):
+            found = {"lambda_g"}
+        if not found and len({key(column) for column in columns}) <= 1:
+            found = {"x" if column.startswith("column ") else column for column in columns or "x"}
+        if len(found) != 1:
+            options = f": {', '.join(sorted(found))}" if found else ""
+            raise InputError(
+                f"which parameter is to be combined{options}? Name it with --parameter."
+            )
+        [name] = found
+    return known.get(find(name, known) or "") or Parameter(name, None)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An event, its table, and the evidence of a GR run on the same data if there is one."""
+
+    event: Event
+    table: Table
+    gr_against_noise: Estimate | None
+
+
+def read_entries(
+    events: list[Event], name: str | None, sampling_prior: Any
+) -> tuple[Parameter, list[Entry], list[str]]:
+    """GR results among the files are no events: they lend their evidence to the theory's."""
+    tables = [_only_what_is_needed(table_of(event), name) for event in events]
+    parameter = choose_parameter(name, tables)
+    with_column = [
+        bool(locate(parameter.name, table)) or not len(table.columns) for table in tables
+    ]
+    noises = {t.ln_noise_evidence for t, has in zip(tables, with_column, strict=True) if has} - {
+        None
+    }
+    gr_runs, pairs, notes = {}, [], []
+    for event, table, has in zip(events, tables, with_column, strict=True):
+        ours_gr = table.ours and table.ours.theory == GR
+        deviates = any(find(other, table.priors) for other in known_parameters())
+        if not has and table.ln_noise_evidence in noises and (ours_gr or not deviates):
+            gr_runs[table.ln_noise_evidence] = table.against_noise
+        else:
+            pairs.append((event, table))
+    if gr_runs:
+        notes.append(f"{len(events) - len(pairs)} GR results are used only for their evidence.")
+
+    shared = None if isinstance(sampling_prior, list | tuple) else as_prior(sampling_prior)
+    recorded = [recorded_prior(parameter.name, table) for _, table in pairs]
+    if (
+        shared
+        and len(pairs) > 1
+        and all(recorded)
+        and {*map(describe, recorded)} != {describe(shared)}
+    ):
+        raise InputError(
+            "every file records its own sampling prior, so --sampling-prior would have no effect. "
+            "Remove it, or give it once for each file to replace theirs."
+        )
+    entries = []
+    for (event, table), own in zip(pairs, recorded, strict=True):
+        order = (event.sampling_prior, *((shared, own) if len(pairs) == 1 else (own, shared)))
+        prior = next((choice for choice in order if choice is not None), None)
+        gr = table.ours.gr_against_noise if table.ours else None
+        gr = gr or gr_runs.get(table.ln_noise_evidence)
+        entries.append(Entry(replace(event, sampling_prior=prior), table, gr))
+    return parameter, entries, notes
+
+
+_WANTED = {
+    key(name)
+    for name in (
+        *("weights", "ln_weights", "luminosity_distance", "alpha", "sign_a", "mass_1", "mass_2"),
+        *("chirp_mass", "total_mass", "mass_ratio", "symmetric_mass_ratio", "mass_1_source"),
+        *("mass_2_source", "chirp_mass_source", "total_mass_source"),
+        *(source.name for source in SOURCES),
+    )
+}
+
+
+def _only_what_is_needed(table: Table, name: str | None) -> Table:
+    """A thousand whole posteriors would not fit in memory. The other names stay, for messages."""
+    wanted = _WANTED | {key(n) for n in ([name] if name else known_parameters())}
+    wanted |= {key(n) for n in table.ours.deviations} if table.ours else set()
+    names = list(table.columns)
+    keep = {c for c in names if len(names) <= 3 or key(str(c)) in wanted}
+    return replace(
+        table, columns={str(c): np.array(table.columns[c]) if c in keep else () for c in names}
+    )
+
+
+def measure_all(
+    entries: Sequence[Entry], parameter: Parameter, sign: int | None, rng: np.random.Generator
+) -> list[Measurement]:
+    measurements = []
+    seen: dict[Any, str] = {}
+    for entry in entries:
+        event, table = entry.event, entry.table
+        with blaming(event.data if isinstance(event.data, str | Path) else event.name):
+            measurement = measure(event, table, parameter, sign, rng)
+        if entry.gr_against_noise and table.against_noise:
+            measurement = replace(measurement, ln_null=entry.gr_against_noise - table.against_noise)
+        marks = [
+            table.ln_noise_evidence,
+            *(table.ours.record.get("strain_ids", ()) if table.ours else ()),
+        ]
+        if (place := locate(parameter.name, table)) is not None:
+            values = np.quantile(np.asarray(table.columns[place[0]], float), np.linspace(0, 1, 12))
+            marks.append(" ".join(f"{value:.4e}" for value in values))
+        for mark in filter(None, marks):
+            if seen.setdefault(mark, measurement.name) != measurement.name:
+                raise InputError(
+                    f"{seen[mark]} and {measurement.name} are the same event: they have the same "
+                    "data or samples. Leave one out."
+                )
+        measurements.append(measurement)
+    return measurements
+
+
+def combined_prior(
+    given: Any, parameter: Parameter, events: Sequence[Measurement]
+) -> CombinedPrior:
+    """The user's, or the narrowest sampling prior, within the range that all events share."""
+    prior = as_prior(given)
+    if prior is not None and prior.is_fixed:
+        raise InputError(f"the prior fixes {parameter.name}. Give it a range.")
+    if prior is not None:
+        return CombinedPrior(parameter, prior, *strength_range(parameter, prior))
+    own = {id(event.prior): event.prior for event in events if event.prior is not None}
+    priors = list(own.values()) or [parameter.default_prior]
+    if priors[0] is None:
+        raise InputError(f"there is no prior for {parameter.name}. Give one with --prior.")
+    ranges = np.array([strength_range(parameter, prior) for prior in priors])
+    low, high = ranges[:, 0].max(), ranges[:, 1].min()
+    if not low < high:
+        raise InputError("the events' sampling priors do not overlap. Give a prior with --prior.")
+    return CombinedPrior(parameter, priors[np.argmin(np.ptp(ranges, axis=1))], low, high)

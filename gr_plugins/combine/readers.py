@@ -1,0 +1,163 @@
+"""Tables of samples, with what their files say about them, from each format that users bring."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from ..errors import InputError, blaming, suggestion
+from ..files import existing, read_text
+from ..inference.deviation import Estimate
+from ..inference.results import KEY, Hypothesis, hdf5_contents, stored_hypothesis
+from ..tables import read_table
+
+MOST_ROWS = 50_000_000
+_EVIDENCES = ("log_bayes_factor", "log_evidence_err", "log_noise_evidence")
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, Any]
+    priors: Mapping[str, Any] = field(default_factory=dict)
+    """As stored, or as objects."""
+    against_noise: Estimate | None = None
+    ln_noise_evidence: float | None = None
+    ours: Hypothesis | None = None
+
+
+def _number(value: Any) -> float | None:
+    return (
+        float(value) if isinstance(value, int | float | np.number) and np.isfinite(value) else None
+    )
+
+
+def bilby_table(columns: Any, priors: Any, scalars: Mapping[str, Any], record: Any) -> Table:
+    value, error, noise = (_number(scalars.get(key)) for key in _EVIDENCES)
+    evidence = None if value is None or error is None else Estimate(value, error)
+    ours = stored_hypothesis(record, pd.DataFrame(), evidence) if record and evidence else None
+    return Table(columns, priors or {}, evidence, noise or None, ours)
+
+
+def read_samples(path: str | Path, table: str | None = None) -> Table:
+    """`table` chooses among the analyses in a PESummary or catalogue file."""
+    path = existing(path)
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if suffixes & {".pkl", ".pickle"}:
+        raise InputError(f"{path}: opening a pickle can run code. Save the result as HDF5 or JSON.")
+    hdf5 = h5py.is_hdf5(path) or bool(suffixes & {".hdf5", ".h5", ".hdf"})
+    if not (hdf5 or ".json" in suffixes):
+        return Table(read_table(path))
+    text = None if hdf5 else read_text(path)
+    with blaming(path):
+        try:
+            if text is not None:
+                return _from_json(json.loads(text), table)
+            with h5py.File(path) as file:
+                return _from_hdf5(file, table)
+        except InputError:
+            raise
+        except (OSError, KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"cannot read the samples ({str(error)[:100]}). The file may be unfinished or cut "
+                "short. Give a whole bilby, PESummary or catalogue file."
+            ) from None
+
+
+def _choose(names: list[str], wanted: str | None) -> str:
+    posteriors = [name for name in names if "prior" not in name.lower()]
+    if wanted is None and len(posteriors) == 1:
+        return posteriors[0]
+    if not posteriors:
+        raise InputError("there is no table of posterior samples in it. Give a result file.")
+    if wanted is None:
+        raise InputError(f"it holds the tables {', '.join(posteriors)}. Choose one with --table.")
+    for name in names:
+        if wanted.lower() in (name.lower(), name.lower().removesuffix("_posterior")):
+            return name
+    raise InputError(f"there is no table {wanted}. {suggestion(wanted, posteriors)}")
+
+
+def _texts(values: Any) -> list[str]:
+    return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
+
+
+def _named_columns(names: Any, rows: Any) -> dict[str, Any]:
+    return dict(zip(_texts(names), np.asarray(rows).T, strict=True))
+
+
+def _arrays(item: Any) -> Any:
+    """Undoes bilby's JSON encoding of arrays and tables."""
+    if not isinstance(item, dict):
+        return item
+    if item.get("__array__"):
+        return np.array(item["content"])
+    content = item["content"] if item.get("__dataframe__") else item
+    return {key: _arrays(value) for key, value in content.items()}
+
+
+def _from_json(data: dict[str, Any], wanted: str | None) -> Table:
+    if "posterior" in data:
+        record = _arrays((data.get("meta_data") or {}).get(KEY))
+        return bilby_table(_arrays(data["posterior"]), data.get("priors"), data, record)
+    analyses = {k: v for k, v in data.items() if isinstance(v, dict) and "posterior_samples" in v}
+    for label, samples in data.get("posterior_samples", {}).items():  # PESummary before 0.6
+        analyses[label] = {"posterior_samples": samples}
+    analysis = analyses[_choose(list(analyses), wanted)]
+    samples = analysis["posterior_samples"]
+    rows = np.array(samples["samples"], object)
+    priors = analysis.get("priors", {}).get("analytic", {})
+    return Table(_named_columns(samples["parameter_names"], rows), priors)
+
+
+def _whole(dataset: Any) -> Any:
+    if dataset.shape and dataset.shape[0] > MOST_ROWS:
+        raise InputError(f"the limit is {MOST_ROWS:,} samples an event. Thin them.")
+    return dataset[()]
+
+
+def _from_hdf5(file: Any, wanted: str | None) -> Table:
+    root = file["data"] if "data/posterior" in file else file
+    if isinstance(root.get("posterior"), h5py.Group):
+        return _from_bilby_hdf5(root)
+    found = {}
+
+    def visit(path: str, node: Any) -> None:
+        compound = isinstance(node, h5py.Dataset) and node.dtype.names and node.size > 1
+        if compound or (isinstance(node, h5py.Group) and "parameter_names" in node):
+            parts = [part for part in path.split("/") if part != "posterior_samples"]
+            found["/".join(parts) or path] = node
+
+    file.visititems(visit)
+    # A metafile has other tables too, such as PSDs and injections.
+    found = {k: v for k, v in found.items() if "posterior_samples" in v.name} or found
+    node = found[_choose(list(found), wanted)]
+    if isinstance(node, h5py.Group):
+        columns = _named_columns(node["parameter_names"][()], _whole(node["samples"]))
+    else:
+        rows = _whole(node)
+        columns = {name: rows[name] for name in rows.dtype.names}
+    analytic = node.parent.get("priors/analytic")
+    return Table(columns, hdf5_contents(analytic) if isinstance(analytic, h5py.Group) else {})
+
+
+def _from_bilby_hdf5(root: Any) -> Table:
+    posterior, priors = root["posterior"], root.get("priors")
+    if "axis0" in posterior:  # bilby before 1.1 stored a pandas frame, and the rest as attributes
+        columns: dict[str, Any] = {}
+        for key in posterior:
+            block = posterior[key]
+            if key.endswith("_values") and block.dtype.kind in "fiu":
+                columns |= _named_columns(posterior[key[:-6] + "items"][()], _whole(block))
+        return bilby_table(columns, priors and dict(priors.attrs), root.attrs, None)
+    columns = {key: _whole(value) for key, value in posterior.items()}
+    scalars = {key: root[key][()] for key in _EVIDENCES if key in root}
+    stored = hdf5_contents(priors) if priors is not None else {}
+    if isinstance(stored, bytes):
+        stored = json.loads(stored) if stored.startswith(b"{") else {}
+    record = root.get(f"meta_data/{KEY}")
+    return bilby_table(columns, stored, scalars, record and hdf5_contents(record))

@@ -1,0 +1,109 @@
+"""One event's samples of the *strength* x, in which the phase is linear and GR is zero.
+
+For the graviton x = λg⁻². For most deviations it is the value itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from ..priors import support
+from ..theories import Parameter
+
+FEWEST = 20
+
+
+def prior_exposure(parameter: Parameter, prior: Any, strength: Array) -> Array:
+    """A prior on the value, as a cumulative distribution of the strength, up to a constant."""
+    low, high = support(prior)
+    value = parameter.value(np.maximum(strength, 0) if parameter.power < 0 else strength)
+    return np.sign(parameter.power) * prior.cdf(np.clip(value, low, high))
+
+
+def strength_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
+    if parameter.power < 0 and support(prior)[0] <= 0:
+        raise InputError(f"a prior on {parameter.name} needs a positive minimum. Give it one.")
+    low, high = sorted(parameter.strength(np.array(support(prior))))
+    return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Sorted strengths. Their weight in an interval is the likelihood times its exposure.
+
+    The likelihood is then in units of the event's own evidence.
+    """
+
+    strength: Array
+    cumulative: Array
+    """The weights summed from the left, starting with zero."""
+    cumulative_variance: Array
+    exposure: Callable[[Array], Array]
+    """Cumulative. Usually the sampling prior."""
+    explored: tuple[float, float]
+
+    @classmethod
+    def of(
+        cls,
+        strength: Array,
+        weights: Array,
+        exposure: Callable[[Array], Array],
+        explored: tuple[float, float],
+        cluster_weights: Array | None = None,
+    ) -> "Samples":
+        """`cluster_weights` gives, for each sample, the weight of all that were drawn with it."""
+        kept = weights > 0
+        # A sample that a chain or a resampling repeats is one sample of greater weight.
+        unique, index = np.unique(strength[kept], return_inverse=True)
+        if len(unique) < FEWEST:
+            raise InputError(
+                f"there are {len(unique)} different samples, and at least {FEWEST} are needed. "
+                "Check that the parameter was sampled."
+            )
+        merged = np.bincount(index, weights[kept])
+        if cluster_weights is None:
+            variance = merged**2
+        else:
+            variance = np.bincount(index, (weights * cluster_weights)[kept])
+        sums = (np.concatenate([[0], np.cumsum(terms)]) for terms in (merged, variance))
+        return cls(unique, next(sums), next(sums), exposure, explored)
+
+    @classmethod
+    def from_posterior(
+        cls, parameter: Parameter, prior: Any, values: Array, weights: Array, **options: Any
+    ) -> "Samples":
+        exposure, explored = (
+            partial(prior_exposure, parameter, prior),
+            strength_range(parameter, prior),
+        )
+        strength = np.clip(parameter.strength(values), *explored)
+        return cls.of(strength, weights, exposure, explored, **options)
+
+    @property
+    def effective_size(self) -> float:
+        return float(self.cumulative[-1] ** 2 / self.cumulative_variance[-1])
+
+    def quantiles(self, levels: Any) -> Array:
+        index = np.searchsorted(self.cumulative, np.multiply(levels, self.cumulative[-1])) - 1
+        return self.strength[np.clip(index, 0, len(self.strength) - 1)]
+
+    def binned(self, edges: Array) -> tuple[Array, Array, Array]:
+        """Each bin's effective count, the weight that one count stands for, and its exposure."""
+        index = np.searchsorted(self.strength, edges)
+        index[-1] = np.searchsorted(self.strength, edges[-1], "right")
+        weight, variance = np.diff(self.cumulative[index]), np.diff(self.cumulative_variance[index])
+        # Pooled with the neighbours: a bin's own variance rises and falls with its weight.
+        weights, variances = (np.convolve(terms, [1, 1, 1], "same") for terms in (weight, variance))
+        filled = np.flatnonzero(weights > 0)
+        if not len(filled):
+            unit = np.full(len(weight), self.cumulative_variance[-1] / self.cumulative[-1])
+        else:
+            # The floor is the rounding error of the sums, which would pass for precision.
+            ratio = (variances[filled] + 1e-16 * self.cumulative_variance[-1]) / weights[filled]
+            unit = np.exp(np.interp(np.arange(len(weight)), filled, np.log(ratio)))
+        return weight / unit, unit, np.maximum(np.diff(self.exposure(edges)), 0)

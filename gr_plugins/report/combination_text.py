@@ -1,0 +1,117 @@
+"""A combination as tables for the terminal."""
+
+from typing import Any
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from ..combine import Combination
+from ..combine.figures import Interval
+
+_MOST_EVENT_ROWS = 15
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold underline")
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def _interval(interval: Interval | None) -> str:
+    if interval is None:
+        return "none"
+    error = max(
+        interval.errors[key] / abs(getattr(interval, key) or 1) for key in ("lower", "upper")
+    )
+    decades = interval.lower > 0 and interval.upper > 10 * interval.lower
+    worst = max(interval.errors[key] for key in ("median", "lower", "upper"))
+    return f"{interval} ± {f'{error:.0%}' if decades else f'{worst:.1g}'}"
+
+
+def _limit(combination: Combination, interval: Interval | None) -> str:
+    if interval is None or interval.limit is None:
+        return ""
+    parameter = combination.parameter
+    side = ">" if parameter.power < 0 or combination.catalogue.prior.high <= 0 else "<"
+    value = f"{interval.limit:.3g} ± {interval.errors['limit']:.1g} {parameter.unit}".strip()
+    return f"\n{parameter.name} {side} {value} at {100 * combination.level:g}%"
+
+
+def _methods(combination: Combination) -> tuple[Table, list[str]]:
+    table = _table("Method, and what it assumes", "Median (5% to 95%)", "ln B against GR")
+    reasons = []
+
+    def add(name: str, method: Any, values: str, assumption: str = "") -> None:
+        factor = getattr(method, "ln_bayes_factor", None)
+        label = Text.assemble((name, "bold"), f": {assumption or method.assumption}")
+        table.add_row(label, Text(values), str(factor or ""))
+        if reason := getattr(method, "reason", "") or (factor and factor.reason):
+            reasons.append(f"{name}: {reason}.")
+
+    for name in ("dirichlet", "common"):
+        if method := getattr(combination, name):
+            add(name, method, _interval(method.interval) + _limit(combination, method.interval))
+    if combination.independent:
+        add("independent", combination.independent, "")
+    if population := combination.hierarchical:
+        lines = [
+            f"sigma < {interval.limit:.3g} ± {interval.errors['limit']:.1g} at 90%"
+            if name == "sigma" and interval.lower < 0.2 * interval.upper
+            else f"{name} {_interval(interval)}"
+            for name, interval in population.hyperparameters.items()
+        ]
+        lines += [f"next event {population.predicted}"] if population.predicted else ["none"]
+        add("hierarchical", population, "\n".join(lines))
+        priors = ", ".join(f"{name} ~ {prior}" for name, prior in population.priors.items())
+        reasons.append(f"hierarchical: a population of {population.variable}, with {priors}.")
+    if (graviton := combination.reinterpretation) and graviton.common:
+        interval = graviton.common.interval
+        values = f"lambda_g {_interval(interval)}{_limit(graviton, interval)}"
+        add(
+            "reinterpretation", graviton.common, values, f"one massive graviton, {graviton.map} map"
+        )
+        reasons += [f"reinterpretation: the prior is {graviton.prior}.", *graviton.notes]
+    return table, reasons
+
+
+def _events(combination: Combination) -> Table | None:
+    """What each event adds to ln B, the most telling first, and the common value without it."""
+    methods = {
+        name: getattr(combination, name) for name in ("common", "independent", "hierarchical")
+    }
+    methods = {name: method.events for name, method in methods.items() if method and method.events}
+    names = combination.catalogue.names.tolist()
+    if len(names) < 2 or not methods:
+        return None
+
+    def adds(method: str, name: str) -> float | None:
+        entry = methods[method][name]
+        return entry.get("adds_ln_bayes_factor", entry.get("ln_bayes_factor_vs_gr"))
+
+    headers = [f"ln B added,\n{method}" for method in methods]
+    table = _table("Event", *headers, *(["Common value\nwithout it"] * ("common" in methods)))
+    if len(names) > _MOST_EVENT_ROWS:
+        names.sort(key=lambda name: -abs(adds(next(iter(methods)), name) or 0))
+        table.caption = f"The {_MOST_EVENT_ROWS} that matter most. combination.json has them all."
+    for name in names[:_MOST_EVENT_ROWS]:
+        cells = ["" if (value := adds(m, name)) is None else f"{value:+.2f}" for m in methods]
+        if "common" in methods:
+            cells.append(
+                "{median:.3g} ({lower:.3g} to {upper:.3g})".format(
+                    **methods["common"][name]["without"]
+                )
+            )
+        table.add_row(Text(name), *cells)
+    return table
+
+
+def tables(combination: Combination) -> Group:
+    parameter, count = combination.parameter, len(combination.catalogue.events)
+    unit = f" in {parameter.unit}" if parameter.unit else ""
+    title = f"{parameter.name}{unit} from {count} event{'s' * (count > 1)}, under the prior {combination.prior}"
+    methods, reasons = _methods(combination)
+    notes = "\n".join(f"Note: {note}" for note in (*reasons, *combination.notes))
+    parts = [Text(title), methods, _events(combination), Text(notes) if notes else None]
+    return Group(*(piece for part in parts if part is not None for piece in (part, "")))

@@ -1,0 +1,102 @@
+"""Tables of numbers in text files, as people and spreadsheets save them."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array
+from .errors import InputError
+from .files import read_text
+
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_MOST_TITLE_LINES = 1000
+
+
+def _fields(line: str, separator: str | None) -> list[str]:
+    return [field.strip("\"' \t") for field in line.split(separator)]
+
+
+def _separator(line: str) -> str | None:
+    """None stands for any white space."""
+    return next((mark for mark in ";|\t," if mark in line.strip()), None)
+
+
+def _is_data(line: str) -> bool:
+    fields = [field for field in _fields(line.split("#")[0], _separator(line)) if field]
+    count = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
+    return count > 0 and count >= len(fields) / 2
+
+
+def _first_row(lines: list[str]) -> int | None:
+    """A title can hold numbers too, so a row counts only if the next one has its shape."""
+    filled = [(n, line) for n, line in enumerate(lines) if line.strip(' ,;|\t"') and line[0] != "#"]
+    for (number, line), (_, after) in zip(filled, [*filled[1:], filled[-1]], strict=True):
+        shapes = {len(_fields(text.strip(), _separator(text))) for text in (line, after)}
+        if _is_data(line) and _is_data(after) and len(shapes) == 1:
+            return number
+    return None
+
+
+def read_table(path: str | Path) -> pd.DataFrame:
+    """The table below any titles and comments. Columns with no header are "column 1" and so on.
+
+    White space, commas, semicolons or bars separate the columns. Empty rows are skipped.
+    """
+    text = read_text(path)
+    lines = text.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+    first = _first_row(lines) if text.strip(' ,;|\t"\n#') else None
+    if first is None:
+        raise InputError(f"{path}: there are no rows of numbers. Give a table, one row a line.")
+    separator = _separator(lines[first].split("#")[0])
+    header = next((line for line in reversed(lines[:first]) if line.strip(' ,;|\t"#%')), "")
+    header = re.sub(r" +[(\[].*?[)\]]", "", header.lstrip("#% "))  # without units
+    if separator == "," and header and "," not in header and len(header.split()) == 1:
+        separator = ";"  # one column, with decimal commas
+    commas = separator in (";", "|", "\t") and any(
+        re.search(r"\d,\d", row) for row in lines[first:]
+    )
+    try:
+        table = pd.read_csv(
+            io.StringIO(text[sum(len(line) + 1 for line in lines[:first]) :]),
+            sep=separator or r"\s+",
+            decimal="," if commas else ".",
+            header=None,
+            comment="#",
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition("error: ")[2].strip().replace("line", "data row")
+        raise InputError(f"{path}: {cause}. Each row needs one value a column.") from None
+    table.columns = _names(header, separator, table)
+    return table.dropna(how="all").dropna(how="all", axis=1)
+
+
+def _names(header: str, separator: str | None, table: pd.DataFrame) -> list[str]:
+    width = table.shape[1]
+    filled = max(np.flatnonzero(table.notna().any().to_numpy()), default=0) + 1
+    for mark in (separator, None, ","):
+        names = _fields(header, mark) if header else []
+        if filled <= len(names) and not any(names[width:]):
+            break
+    else:
+        names = []
+    names = (names + [""] * width)[:width]
+    return [name or f"column {index + 1}" for index, name in enumerate(names)]
+
+
+def numbers(column: Any) -> Array:
+    """A column as floats, or an error that names the first entry that is no number."""
+    if getattr(column, "ndim", 1) != 1:
+        raise InputError("two columns have the same name, or one is not a single column. Mend it.")
+    try:
+        return np.asarray(column, float)
+    except (ValueError, TypeError):
+        entries = pd.Series(np.asarray(column, object))
+        bad = entries[pd.to_numeric(entries, errors="coerce").isna() & entries.notna()]
+        where = f"{str(bad.iloc[0])[:40]!r} in row {bad.index[0] + 1}" if len(bad) else "an entry"
+        raise InputError(f"{where} is not a number. Correct or remove it.") from None

@@ -1,0 +1,232 @@
+"""The formats that users bring, and the command."""
+
+import gzip
+import json
+
+import bilby
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.cosmology import Planck15
+from bilby.core.prior import PriorDict, SymmetricLogUniform, Uniform
+from scipy.integrate import quad
+
+import gr_plugins
+from gr_plugins import InputError
+from gr_plugins.combine import combine
+from gr_plugins.combine.stored_priors import stored_prior
+
+VALUES = np.random.default_rng(0).normal(0.3, 1, 2000).round(9)
+FRAME = pd.DataFrame({"psi": np.linspace(0, 3, 2000), "dchi_2": VALUES})
+PRIOR = Uniform(-10, 10, "dchi_2", r"$\delta\chi_2$")
+FLAT = "Uniform(minimum=-10, maximum=10)"
+
+
+def median(*events, parameter="dchi_2", **options):
+    return combine(events, parameter, methods=["common"], **options).common.interval.median
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return pytest.approx(median(VALUES, sampling_prior=PRIOR), abs=1e-6)
+
+
+def bilby_result(posterior=FRAME, priors=None, ln_b=20.0, noise=-1234.5):
+    return bilby.result.Result(
+        posterior=posterior,
+        priors=PriorDict(priors or {"dchi_2": PRIOR}),
+        search_parameter_keys=list(priors or ["dchi_2"]),
+        log_bayes_factor=ln_b,
+        log_evidence_err=0.1,
+        log_noise_evidence=noise,
+    )
+
+
+TEXTS = {
+    "a.csv": FRAME.to_csv(),
+    "commented.dat": "# a run\n# " + FRAME.to_csv(sep=" ", index=False),
+    "lalinference.dat": FRAME.rename(columns={"dchi_2": "dchi2"}).to_csv(
+        sep="\t", index=False, lineterminator="\t\n"
+    ),
+    "excel.csv": "\ufeffRun 7 of 2026;\r\n;\r\n"
+    + FRAME.rename(columns=str.upper).to_csv(
+        sep=";", decimal=",", index=False, lineterminator="\r\n;\r\n"
+    ),
+    "text.csv": FRAME.assign(model="IMRPhenomXP, v2")
+    .rename(columns={"dchi_2": "d_phi_2"})
+    .to_csv(index=False),
+    "bare.txt": "\n".join(map(str, VALUES)),
+}
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("name", TEXTS)
+def test_text_tables(tmp_path, expected, name, zipped):
+    path, data = tmp_path / (name + ".gz" * zipped), TEXTS[name].encode()
+    path.write_bytes(gzip.compress(data) if zipped else data)
+    assert median(path, sampling_prior=FLAT) == expected
+
+
+@pytest.mark.parametrize("extension", ["json", "hdf5"])
+def test_bilby_results_even_if_their_plugin_is_missing(tmp_path, expected, extension):
+    path, result = tmp_path / f"a.{extension}", bilby_result()
+    result.meta_data = {"model": {"__module__": "absent", "__name__": "f", "__function__": True}}
+    result.save_to_file(str(path))
+    assert median(path) == median(result) == expected
+
+
+def test_bilbys_first_hdf5_layout(tmp_path, expected):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["data/posterior/axis0"] = file["data/posterior/block0_items"] = [b"psi", b"dchi_2"]
+        file["data/posterior/block0_values"] = FRAME.to_numpy()
+        file.create_group("data/priors").attrs["dchi_2"] = repr(PRIOR)
+    assert median(tmp_path / "a.h5") == expected
+
+
+def test_pesummary_metafiles(tmp_path, expected):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for label, frame in (("C01:XPHM", FRAME), ("C01:Other", FRAME + 1)):
+            file[f"{label}/posterior_samples"] = frame.to_records(index=False)
+            file[f"{label}/priors/analytic/dchi_2"] = [repr(PRIOR).encode()]
+    assert median(tmp_path / "a.h5", table="C01:XPHM") == expected
+    with pytest.raises(InputError, match=r"C01:Other, C01:XPHM\. Choose one with --table"):
+        median(tmp_path / "a.h5")
+    samples = {"parameter_names": list(FRAME), "samples": FRAME.to_numpy().tolist()}
+    run = {"posterior_samples": samples, "priors": {"analytic": {"dchi_2": repr(PRIOR)}}}
+    (tmp_path / "a.json").write_text(json.dumps({"run": run, "version": {}}))
+    assert median(tmp_path / "a.json") == expected
+
+
+def test_a_stored_prior_is_never_evaluated(tmp_path):
+    assert stored_prior(f"Uniform(minimum=open('{tmp_path}/x', 'w'), maximum=1)") is None
+    assert stored_prior({"__module__": "os", "__name__": "system", "kwargs": {}}) is None
+    assert not (tmp_path / "x").exists()
+    assert stored_prior("Uniform(minimum=np.float64(-2.0), maximum=1, name='a')").minimum == -2
+
+
+def test_a_gr_result_on_the_same_data_lends_its_evidence():
+    far = bilby_result(FRAME.assign(dchi_2=VALUES / 2 + 6), ln_b=90.0)
+    gr = bilby_result(FRAME[["psi"]], {"psi": Uniform(0, 4)}, ln_b=20.0)
+    assert combine([far]).independent.ln_bayes_factor.kind == "lower limit"
+    factor = combine([gr, far]).independent.ln_bayes_factor
+    assert (factor.kind, factor.value) == ("estimate", pytest.approx(70, abs=0.02))
+    with pytest.raises(InputError, match="the same event"):
+        combine([far, bilby_result()])
+
+
+@pytest.mark.parametrize("code", ["bilby_tgr", "bilby_tgr in decades", "lal"])
+def test_dispersion_runs_are_converted_with_their_units(code):
+    rng, z = np.random.default_rng(1), 0.2
+    distance = Planck15.luminosity_distance(z).value
+    integral = quad(lambda x: Planck15.inv_efunc(x) / (1 + x) ** 2, 0, z)[0]
+    effective = 3e15 * np.sqrt(distance / (Planck15.hubble_distance.value * integral))
+    wavelengths = effective * np.exp(rng.normal(0, 0.01, 3000))
+    table = {"luminosity_distance": np.full(3000, distance), "alpha": np.zeros(3000)}
+    if code == "lal":
+        table |= {"log10lambda_eff": np.log10(wavelengths), "LIV_A_sign": -np.ones(3000)}
+        prior = Uniform(14, 20)
+    else:
+        table["A_eff"] = -((1.239841984e6 / wavelengths) ** 2)  # h c is 1.24e6 peV m
+        prior = Uniform(-1e-17, 1e-17) if code == "bilby_tgr" else SymmetricLogUniform(1e-24, 1e-12)
+    options = {"parameter": "lambda_g", "sampling_prior": prior}
+    assert median(table, graviton_sign="negative", **options) == pytest.approx(3e15, rel=2e-3)
+    with pytest.raises(InputError, match="--graviton-sign"):
+        median(table, **options)
+    with pytest.raises(InputError, match="alpha is not 0"):
+        median(table | {"alpha": np.ones(3000)}, graviton_sign="negative", **options)
+
+
+def test_our_results_use_their_stored_curve(write_ini, folder):
+    runs = [
+        gr_plugins.run(
+            write_ini(label=f"e{seed}", generation_seed=seed, sampler_kwargs=None), progress=False
+        )
+        for seed in (4, 5)
+    ]
+    other = "PowerLaw(alpha=-2, minimum=1e15, maximum=1e19)"
+    alone = combine(runs[:1], prior=other).common
+    assert alone.interval.limit == pytest.approx(runs[0].bound(0.9, other).limit, rel=0.05)
+    assert alone.ln_bayes_factor.value == pytest.approx(
+        runs[0].ln_bayes_factor_vs_gr(other).value, abs=0.1
+    )
+    both = combine(sorted(folder.glob("outdir/result/*.hdf5")))
+    total = sum(run.ln_bayes_factor_vs_gr().value for run in runs)
+    assert both.independent.ln_bayes_factor.value == pytest.approx(total, abs=0.1)
+    assert both.common.interval.limit > min(run.bound().limit for run in runs)
+
+
+def test_the_command_prints_only_json_and_writes_plots(command, folder):
+    for index in range(3):
+        (FRAME + index / 7).to_csv(f"$é {index}.csv")
+    files = sorted(folder.glob("*.csv"))
+    data = json.loads(command("combine", *files, "--sampling-prior", FLAT, "--json").stdout)
+    assert list(data) == ["dirichlet", "common", "independent", "hierarchical"]
+    for part in (data["common"], data["dirichlet"], data["hierarchical"]["mu"]):
+        assert part["lower"] < part["median"] < part["upper"]
+    assert data["hierarchical"]["sigma"]["upper_limit"] > 0
+    assert all(data[name]["ln_bayes_factor_vs_gr"] < 0 for name in list(data)[1:])
+    assert len(list(folder.glob("combined/*.png"))) == 3
+    assert (
+        "every event has the same value"
+        in command("combine", *files, "--sampling-prior", FLAT).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", FRAME.to_csv(), "a.csv: no sampling prior for dchi_2"),
+        ("a.csv", "psi,ra\n1,2\n3,4", "Name it with --parameter"),
+        ("a.csv", "", "a.csv: there are no rows"),
+        ("a.json", '{"posterior": ', "a.json: cannot read"),
+        ("a.hdf5", "", "a.hdf5: cannot read"),
+        ("a.pkl", "", "pickle"),
+        ("a.dat.gz", "1\n2", "not a whole gzip"),
+    ],
+)
+def test_bad_files_are_refused(command, folder, name, content, message):
+    (folder / name).write_text(content)
+    outcome = command("combine", name)
+    assert (outcome.exit_code, message in outcome.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "mu", "sigma", "common"),
+    [
+        ("domega_220", (0.03, -0.15, 0.20), 0.37, (0.030, -0.027, 0.096)),
+        ("dtau_220", (0.16, -0.30, 0.63), 0.88, (0.127, -0.056, 0.313)),
+    ],
+)
+def test_published_ringdown_values(shared, name, mu, sigma, common):
+    data = combine(
+        sorted(shared.glob(f"data/ringdown/*{name}*")),
+        name,
+        sampling_prior=Uniform(-1, 4),
+        mu_prior="Normal(mu=0, sigma=1)",
+        sigma_prior="HalfNormal(sigma=1)",
+    ).as_json()
+    for found, published in ((data["hierarchical"]["mu"], mu), (data["common"], common)):
+        assert (found["median"], found["lower"], found["upper"]) == pytest.approx(
+            published, abs=0.06
+        )
+    assert data["hierarchical"]["sigma"]["upper_limit"] == pytest.approx(sigma, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameter", "options"),
+    [
+        ("GW150914_pSEOBNRv4HM_frac_220.dat", "domega_220", {"sampling_prior": Uniform(-1, 2)}),
+        ("GW170608_GWTC-1.hdf5", "spin1", {"sampling_prior": Uniform(0, 1), "table": "Overall"}),
+        ("bilby-1.4_result.json", "mass_1", {}),
+    ],
+)
+def test_public_files(shared, name, parameter, options):
+    from gr_plugins.combine.names import find
+    from gr_plugins.combine.readers import read_samples
+
+    path = shared / "data/posteriors" / name
+    columns = read_samples(path, options.get("table")).columns
+    values = np.array(columns[find(parameter, columns)])
+    found = median(path, parameter=parameter, **options)
+    assert found == pytest.approx(np.median(values), abs=0.1 * values.std())
