@@ -30,6 +30,7 @@ __all__ = [
     "parse_prior",
     "parse_priors",
     "portable",
+    "prior_entries",
     "read_priors",
     "shipped_priors",
     "support",
@@ -94,15 +95,18 @@ def portable(prior: Prior) -> Prior:
     return LogUniform(*rest) if prior.alpha == -1 else PowerLaw(prior.alpha, *rest)
 
 
-def describe(prior: Prior) -> str:
-    """The prior in bilby's syntax, without its labels."""
+def describe(prior: Prior, *, exactly: bool = False) -> str:
+    """The prior in bilby's syntax, without its labels, and to six digits unless `exactly`."""
     prior = portable(prior)
-    arguments = ", ".join(
-        f"{key}={value:.6g}" if isinstance(value, int | float) else f"{key}=..."
+    arguments = [
+        f"{key}={value:.{17 if exactly else 6}g}"
+        if isinstance(value, int | float)
+        else f"{key}=..."
         for key, value in prior.get_instantiation_dict().items()
         if key not in ("name", "latex_label", "unit", "boundary")
-    )
-    return f"{type(prior).__name__}({arguments})"
+    ]
+    arguments += [f"boundary='{prior.boundary}'"] if exactly and prior.boundary else []
+    return f"{type(prior).__name__}({', '.join(arguments)})"
 
 
 def _minimum(prior: Prior) -> float:
@@ -167,10 +171,8 @@ def shipped_priors() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.prior"))}
 
 
-def read_priors(
-    path: str | Path, kind: type = bilby.gw.prior.BBHPriorDict
-) -> bilby.core.prior.PriorDict:
-    """Read a bilby prior file, given its path or the name of a shipped one."""
+def prior_entries(path: str | Path) -> dict[str, str]:
+    """The text of each prior in a file, given its path or the name of a shipped one."""
     if not Path(path).exists():
         path = shipped_priors().get(str(path).removesuffix(".prior"), path)
     entries: dict[str, str] = {}
@@ -185,4 +187,13 @@ def read_priors(
             if name in entries:
                 raise InputError(f"line {number} gives a second prior for {name}. Keep one.")
             entries[name] = value
+    return entries
+
+
+def read_priors(
+    path: str | Path, kind: type = bilby.gw.prior.BBHPriorDict
+) -> bilby.core.prior.PriorDict:
+    """Read a bilby prior file, given its path or the name of a shipped one."""
+    entries = prior_entries(path)
+    with blaming(path):
         return parse_priors(entries, kind)

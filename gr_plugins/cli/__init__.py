@@ -78,15 +78,44 @@ def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> No
 
 
 @main.command()
-def theories() -> None:
-    """List the installed theories."""
+@click.argument("ini", type=click.Path(path_type=Path))
+@click.option("--outdir", type=click.Path(path_type=Path), default="pipe", show_default=True)
+def export(ini: Path, outdir: Path) -> None:
+    """Turn an INI file for run into ini files for bilby_pipe, one a hypothesis."""
+    from shlex import quote
+
+    from ..pipeline.export import export
+
+    paths = export(ini, outdir)
+    click.echo(f"cd {quote(str(outdir))}")
+    click.echo("\n".join(f"bilby_pipe {path.name} --submit" for path in paths))
+
+
+@main.command()
+@click.argument("names", nargs=-1)
+def theories(names: tuple[str, ...]) -> None:
+    """List the installed theories, or those NAMES, and check each against the contract.
+
+    A theory must be GR at its null value, and have a measurable effect away from it.
+    """
     from ..priors import describe
     from ..theories import get_theory, theory_names
+    from ..theories.contract import check_contract
 
-    for theory in map(get_theory, theory_names()):
-        click.echo(f"{theory.name}: {(theory.__doc__ or '').strip().partition(chr(10))[0]}")
+    faults = []
+    for name in names or theory_names():
+        try:
+            theory = get_theory(name)
+            check_contract(theory)
+        except InputError as error:
+            faults.append(str(error))
+            continue
+        click.echo(f"{name}: {(theory.__doc__ or '').strip().partition(chr(10))[0]}")
         for parameter in theory.parameters:
             unit = f" [{parameter.unit}]" if parameter.unit else ""
             click.echo(f"    {parameter.name}{unit} ~ {describe(parameter.default_prior)}")
         if theory.reference:
-            click.echo(f"    {theory.reference}")
+            click.echo(f"    Reference: {theory.reference}")
+    if faults:
+        raise InputError("\n".join(faults))
+    click.echo("\nEach of these keeps the contract.")

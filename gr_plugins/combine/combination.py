@@ -15,6 +15,7 @@ from .common import Common, common
 from .conversion import SIGNS
 from .dirichlet import Dirichlet, dirichlet
 from .event import Measurement
+from .folders import results_in
 from .hierarchical import Hierarchical, Population, gaussian_population, hierarchical
 from .independent import Independent, independent
 from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
@@ -71,13 +72,22 @@ def combine(
     level: float = 0.9,
     seed: int = 0,
 ) -> Combination:
-    """Combine events, each a file, array, DataFrame, bilby result, Analysis or Event.
+    """Combine events, each a file, folder, array, DataFrame, bilby result, Analysis or Event.
 
     Priors are bilby objects or text. One `sampling_prior` serves the events that record none, and
     a list of them, one an event, replaces what they record. `seed` affects only the errors.
     """
     if isinstance(events, str | Path):
         events = [events]
+    events = [
+        item
+        for given in events
+        for item in (
+            results_in(Path(given))
+            if isinstance(given, str | Path) and Path(given).is_dir()
+            else [given]
+        )
+    ]
     for name in set(methods or ()) - set(METHODS):
         raise InputError(f"there is no method {name}. {suggestion(name, METHODS)}")
     if graviton_sign not in (None, *SIGNS) or not 0 < level < 1:

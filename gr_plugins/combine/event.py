@@ -109,7 +109,7 @@ def locate(name: str, table: Table) -> tuple[str, Source | None] | None:
 def recorded_prior(name: str, table: Table) -> Prior | None:
     place = locate(name, table)
     entry = table.priors.get(find(place[0], table.priors) or "") if place else None
-    return entry if entry is None or isinstance(entry, Prior) else stored_prior(entry)
+    return stored_prior(entry)
 
 
 def _weights(event: Event, table: Table, size: int) -> Array:

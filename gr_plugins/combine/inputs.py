@@ -18,6 +18,7 @@ from .event import Event, Measurement, locate, measure, recorded_prior, table_of
 from .names import find, key
 from .readers import Table
 from .samples import strength_range
+from .stored_priors import stored_prior
 
 MOST_EVENTS = 20_000
 
@@ -58,13 +59,18 @@ def choose_parameter(name: str | None, tables: Sequence[Table]) -> Parameter:
     """The named parameter, or else the one deviation that the files hold."""
     known = known_parameters()
     for table in tables:
-        for stored in table.ours.deviations.values() if table.ours else ():
-            known = {
-                stored.name: Parameter(stored.name, None, stored.unit, "", stored.power)
-            } | known
+        for own in table.ours.deviations.values() if table.ours else ():
+            known = {own.name: Parameter(own.name, None, own.unit, "", own.power)} | known
     if name is None:
         columns = {str(column) for table in tables for column in table.columns}
         sampled = {n for table in tables if table.ours for n in table.ours.deviations}
+        stored = (
+            (key, stored_prior(entry))
+            for table in tables
+            for key, entry in table.priors.items()
+            if find(key, known)
+        )
+        sampled = sampled or {key for key, prior in stored if prior and not prior.is_fixed}
         found = sampled or {n for n in known if find(n, columns)}
         if not found and any(find(source.name, columns) for source in SOURCES):
             found = {"lambda_g"}
@@ -111,6 +117,8 @@ def read_entries(
     if gr_runs:
         notes.append(f"{len(events) - len(pairs)} GR results are used only for their evidence.")
 
+    _check_same_test(pairs)
+
     shared = None if isinstance(sampling_prior, list | tuple) else as_prior(sampling_prior)
     recorded = [recorded_prior(parameter.name, table) for _, table in pairs]
     if (
@@ -133,6 +141,23 @@ def read_entries(
     return parameter, entries, notes
 
 
+def _check_same_test(pairs: list[tuple[Event, Table]]) -> None:
+    """A_alpha means something else at another alpha, and ppe_beta at another power."""
+    for setting in _SETTINGS:
+        values = {
+            float(table.columns[setting][0]): event.name
+            for event, table in pairs
+            if setting in table.columns and find(setting, table.priors)
+        }
+        if len(values) > 1:
+            (one, first), (other, second), *_ = values.items()
+            raise InputError(
+                f"{first} has {setting} = {one:g} and {second} has {other:g}, so they are "
+                "different tests. Combine each by itself."
+            )
+
+
+_SETTINGS = ("alpha", "ppe_b", "ppe_a")
 _WANTED = {
     key(name)
     for name in (
@@ -140,6 +165,7 @@ _WANTED = {
         *("chirp_mass", "total_mass", "mass_ratio", "symmetric_mass_ratio", "mass_1_source"),
         *("mass_2_source", "chirp_mass_source", "total_mass_source"),
         *(source.name for source in SOURCES),
+        *_SETTINGS,
     )
 }
 

@@ -28,6 +28,8 @@ def _literal(node: ast.expr) -> Any:
 
 def stored_prior(entry: Any) -> Prior | None:
     """From bilby's JSON form or its repr. None unless it is a plain prior with numbers in it."""
+    if entry is None or isinstance(entry, Prior):
+        return entry
     try:
         if isinstance(entry, np.ndarray | list):
             [entry] = np.ravel(entry)

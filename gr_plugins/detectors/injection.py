@@ -35,6 +35,7 @@ def inject(
         network.sampling_frequency,
         network.start_time,
         model.function,
+        parameter_conversion=model.baseline.conversions[0],
         waveform_arguments={
             "minimum_frequency": min(ifo.minimum_frequency for ifo in network),
             **(waveform_arguments or {}),

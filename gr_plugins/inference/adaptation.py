@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arrays import Array
 from .batches import Plan, Samples
+from .calibration import NarrowedNormal
 from .coherent_sum import Effort
 from .integrand import Integrand
 from .mixture import GaussianMixture, Histogram, HistogramLedMixture
@@ -129,8 +130,5 @@ def refit(
     picked = joined.picks.angles
     angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)
     proposal = _fit_angles(integrand, angles, np.repeat(ln_weights, picked.shape[1]), rng)
-    return Plan(
-        templates,
-        proposal,
-        rounds[-1].better_effort(plan.effort, len(integrand.exact.interferometers)),
-    )
+    effort = rounds[-1].better_effort(plan.effort, len(integrand.exact.interferometers))
+    return Plan(templates, proposal, effort, NarrowedNormal.fit(joined.calibration, ln_weights))

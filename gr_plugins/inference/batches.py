@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Columns
+from .calibration import NarrowedNormal
 from .coherent_sum import Effort
 from .integrand import Integrand, Picks
 from .proposal import Proposal
@@ -25,6 +26,7 @@ class Plan:
     templates: Proposal
     angles: Proposal
     effort: Effort
+    calibration: NarrowedNormal
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Samples:
 
     drawn: int
     points: Array
+    calibration: Array
     ln_prior_ratio: Array
     ln_flat_weights: Array
     """The templates' weights under a prior that is flat in the deviation's strength."""
@@ -45,6 +48,7 @@ class Samples:
         return cls(
             sum(part.drawn for part in parts),
             np.concatenate([part.points for part in parts]),
+            np.concatenate([part.calibration for part in parts]),
             np.concatenate([part.ln_prior_ratio for part in parts]),
             np.concatenate([part.ln_flat_weights for part in parts]),
             Picks.join([part.picks for part in parts]),
@@ -88,7 +92,8 @@ class Samples:
         at = np.unravel_index(chosen, self.picks.time.shape)
         picks = self.picks
         return integrand.assemble(
-            integrand.intrinsic.parameters(self.points[at[0]]),
+            integrand.intrinsic.parameters(self.points[at[0]])
+            | integrand.calibration.parameters(self.calibration[at[0]]),
             *(picks.angles[at], picks.time[at], picks.distance[at], picks.deviation[at]),
         )
 
@@ -97,18 +102,19 @@ def _batch(integrand: Integrand, plan: Plan, rng: np.random.Generator) -> Sample
     points, ln_ratio = plan.templates.draw(integrand.intrinsic, BATCH, rng)
     allowed = integrand.allowed(points)
     points, ln_ratio = points[allowed], ln_ratio[allowed]
+    calibration, ln_calibration = plan.calibration.draw(len(points), rng)
+    ln_ratio += ln_calibration
+    columns = integrand.intrinsic.parameters(points) | integrand.calibration.parameters(calibration)
     rows = BATCH * plan.effort.terms * plan.effort.candidates // _USES_OF_A_POOL_ROW
     pool = integrand.pool(plan.angles, min(rows, _LARGEST_POOL), rng)
-    picks, shares, used = integrand.marginalise(
-        integrand.intrinsic.parameters(points), len(points), pool, plan.effort, rng
-    )
+    picks, shares, used = integrand.marginalise(columns, len(points), pool, plan.effort, rng)
     ln_weights = ln_ratio + ln_sum(picks.ln_weight, axis=1)
     carried = np.bincount(used.ravel(), (normalised(ln_weights)[:, None] * shares).ravel())
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
     ln_flat = ln_ratio + picks.ln_likelihood
     if integrand.intrinsic.deviation:
         ln_flat -= integrand.intrinsic.deviation.ln_density(points[:, 0])
-    return Samples(BATCH, points, ln_ratio, ln_flat, picks, ln_squares)
+    return Samples(BATCH, points, calibration, ln_ratio, ln_flat, picks, ln_squares)
 
 
 def draw_samples(workers: Workers, plan: Plan, size: float, rng: np.random.Generator) -> Samples:

@@ -1,9 +1,13 @@
 """A short hash of an analysis, so that a checkpoint is resumed by that analysis alone."""
 
 import hashlib
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from bilby.gw.cosmology import get_cosmology
+
+from ..files import replacing
 
 
 def fingerprint(likelihood: Any, priors: Any, settings: Any) -> str:
@@ -16,3 +20,14 @@ def fingerprint(likelihood: Any, priors: Any, settings: Any) -> str:
     described = type(likelihood), generator, before_marginalising, priors, settings, get_cosmology()
     digest.update(repr(described).encode())
     return digest.hexdigest()[:16]
+
+
+def set_aside_stale_checkpoint(outdir: Path, label: str, stamp: str) -> None:
+    """bilby's samplers resume from any checkpoint with their label, whatever it was made from."""
+    marker = outdir / f".{label}_fingerprint"
+    if marker.exists() and (earlier := marker.read_text()) != stamp:
+        for path in (outdir / f"{label}_resume.pickle", outdir / f"{label}_nessai"):
+            if path.exists():
+                path.rename(path.with_name(f"{path.name}.{earlier[:16]}.{uuid4().hex[:6]}.old"))
+    with replacing(marker) as draft:
+        draft.write_text(stamp)

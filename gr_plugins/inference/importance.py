@@ -10,10 +10,12 @@ from ..arrays import Columns
 from ..errors import InputError
 from .adaptation import first_angles, ln_design_weights, refit
 from .batches import Plan, Samples, draw_samples
+from .calibration import NarrowedNormal
 from .check import Check, check_against_exact
 from .coherent_sum import Effort
 from .deviation import DeviationSamples
 from .integrand import Integrand
+from .journal import Journal
 from .proposal import Proposal
 from .search import Peaks, Search, Sketch
 from .weights import effective_size, resample
@@ -52,11 +54,12 @@ def solve(
     samples: int = 4000,
     seed: int | np.random.SeedSequence | None = None,
     cpus: int = 1,
+    journal: Journal | None = None,
     progress: Progress = lambda stage, fraction: None,
 ) -> Solution:
     """The evidence and `samples` effective samples of the posterior."""
     rng = np.random.default_rng(seed)
-    with threadpool_limits(1), Workers(integrand, cpus) as workers:
+    with threadpool_limits(1), Workers(integrand, cpus, journal) as workers:
         progress("searching", 0.0)
         peaks, sketch = _find_peaks(integrand, workers, rng)
         loudest = peaks.points[np.argsort(-peaks.loudness)[:16]]
@@ -66,7 +69,8 @@ def solve(
 
         progress("adapting", 0.2)
         templates = Proposal([sketch.gaussians], np.array([0.1, 0.9])) if sketch else Proposal()
-        plan = Plan(templates, first_angles(integrand, peaks, rng), Effort(terms=64))
+        calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
+        plan = Plan(templates, first_angles(integrand, peaks, rng), Effort(terms=64), calibration)
         plan = _adapt(integrand, workers, plan, sketch, rng, progress)
 
         for refinements in range(_MOST_REFINEMENTS + 1):

@@ -14,6 +14,7 @@ from ..sources import model_of
 from ..sources.baseline import Harmonic
 from ..sources.parameters import free_keys, with_derived
 from . import coherent_sum
+from .calibration import Calibration
 from .coherent_sum import Effort
 from .constraints import Constraints
 from .extrinsic import ExtrinsicSpace
@@ -64,9 +65,13 @@ class Integrand:
         generator, network = exact.waveform_generator, exact.interferometers
         self.exact, self.priors = exact, priors
         self.model = model_of(generator.frequency_domain_source_model)
-        self._settings = dict(generator.waveform_arguments)
+        self._settings = {"maximum_frequency": network.frequency_array[-1]}
+        self._settings |= generator.waveform_arguments
         self.constraints = Constraints(priors, self.model.theory)
         self.intrinsic = IntrinsicSpace(self.model, priors, self.constraints.involve_distance)
+        self.calibration = Calibration(network, priors)
+        self.sampled = self.intrinsic.priors | self.calibration.priors
+        """The priors of all that is not integrated out."""
         self.template_constraints = self.constraints.decided_by(self.intrinsic.priors)
         self._other_constraints = set(self.constraints.keys) - set(self.template_constraints)
 
@@ -137,7 +142,8 @@ class Integrand:
             rows = slice(start, min(start + self.filter.batch_size, size))
             part = {key: value[rows] for key, value in columns.items()}
             part["phase"] = np.zeros(rows.stop - start)  # gives the size, even with nothing free
-            yield rows, self.filter(self.harmonic(part))
+            factors = self.calibration.factors(part, rows.stop - start, self.filter.nodes)
+            yield rows, self.filter(self.harmonic(part), factors)
 
     def loudness(self, points: Array) -> Array:
         """An upper estimate of ln L that needs no extrinsic parameters; -inf outside the prior."""
@@ -256,7 +262,7 @@ class Integrand:
         """Adds to assembled points their fixed values, phase, SNRs and ln likelihood ratio."""
         size = len(columns[self.extrinsic.time_key])
         response = self.extrinsic.response(columns, size)
-        templates = {key: columns[key] for key in self.intrinsic.priors}
+        templates = {key: columns[key] for key in self.sampled}
         distance: Any = columns.get("luminosity_distance", self.intrinsic.distance(templates))
         factor = response.factor / np.reshape(distance, (-1, 1))
         arrival = (columns[self.extrinsic.time_key] - self._spectra.epoch)[:, None] + response.delay

@@ -20,6 +20,7 @@ from ..sources.parameters import (
     DISTANCES,
     MASSES,
     SPINS,
+    TIDES,
     draw_unconstrained,
     fixed_values,
     free_keys,
@@ -52,9 +53,11 @@ class EffectiveDeviation:
         self.coupled = depends_on_distance(model, priors)
         moved = draws | {"luminosity_distance": self.reference_distance}
         moved[parameter.name] = draws[parameter.name] * self.scale(draws["luminosity_distance"])
-        self.exact = not self.coupled or np.allclose(
-            self._phase(frequency, moved), self._phase(frequency, draws), rtol=1e-9, atol=0
+        shifted, drawn = (
+            np.broadcast_arrays(self._phase(frequency, c), self._amplitude(frequency, c))
+            for c in (moved, draws)
         )
+        self.exact = not self.coupled or np.allclose(shifted, drawn, rtol=1e-9, atol=0)
         """Whether the effective value does stand in for the true value and the distance."""
 
         self.name = f"{parameter.name}_effective" if self.coupled else parameter.name
@@ -68,8 +71,12 @@ class EffectiveDeviation:
             self.prior = kind(reach.min(), reach.max(), self.name, unit=parameter.unit)
 
     def _phase(self, frequency: Values, columns: Columns) -> Values:
-        values = {parameter.name: columns[parameter.name] for parameter in self._theory.parameters}
-        return self._theory.phase(frequency, Binary.from_parameters(columns), **values)
+        binary, values = Binary.from_parameters(columns), self._theory.own(columns)
+        return self._theory.phase(frequency, binary, **values)
+
+    def _amplitude(self, frequency: Values, columns: Columns) -> Values:
+        binary, values = Binary.from_parameters(columns), self._theory.own(columns)
+        return self._theory.amplitude(frequency, binary, **values)
 
     def scale(self, distance: Values) -> Values:
         """The effective value over the true one."""
@@ -79,7 +86,9 @@ class EffectiveDeviation:
             self._phase(50.0, self._example | {"luminosity_distance": place})
             for place in (distance, self.reference_distance)
         )
-        return np.abs(there / here) ** (1 / self.parameter.power)
+        with np.errstate(invalid="ignore"):  # a theory may change only the amplitude
+            ratio = np.abs(np.divide(there, here)) * np.ones_like(distance)
+        return ratio ** (1 / self.parameter.power)
 
     @cached_property
     def histogram(self) -> Histogram:
@@ -94,18 +103,9 @@ class EffectiveDeviation:
 
 
 def depends_on_distance(model: Model, priors: Any) -> bool:
-    """Whether the theory's phase changes across the prior on distance."""
+    """Whether the theory's effect changes across the prior on distance."""
     draws = to_source_arguments(draw_unconstrained(priors, 8, np.random.default_rng(0)))
-    values = {name: draws[name] for name in model.deviations}
-    near, far = (
-        model.theory.phase(
-            np.array([[25.0], [100.0]]),
-            Binary.from_parameters(draws | {"luminosity_distance": distance}),
-            **values,
-        )
-        for distance in distance_range(priors)
-    )
-    return not np.allclose(near, far, rtol=1e-12, atol=0)
+    return bool(np.ptp(distance_range(priors))) and model.depends_on_distance(draws)
 
 
 class IntrinsicSpace:
@@ -133,7 +133,7 @@ class IntrinsicSpace:
         self._masses = masses if len(masses) == 2 else []
         names = {key.removesuffix("_source") for key in masses}
         self._ordered = "symmetric_mass_ratio" in names or names == {"chirp_mass", "total_mass"}
-        others = [*(() if self.integrates_distance else DISTANCES), *SPINS[::-1], *masses]
+        others = [*(() if self.integrates_distance else DISTANCES), *TIDES, *SPINS[::-1], *masses]
         others += [] if self.deviation else model.deviations
         self._plain = [key for key in others if key in free and key not in self._masses]
 

@@ -1,6 +1,8 @@
 """The fast path as a bilby likelihood."""
 
+import io
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import bilby
@@ -8,12 +10,15 @@ import numpy as np
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Array, Columns
+from ..errors import InputError
 from ..sources import model_of
 from ..sources.parameters import dependent_keys, draw_unconstrained, free_keys, to_source_arguments
+from .calibration import PREFIX
 from .coherent_sum import Effort
+from .fingerprint import fingerprint, set_aside_stale_checkpoint
 from .importance import Solution, Unsupported, solve
 from .integrand import AnglePool, Integrand, Picks
-from .prior_checks import STANDARD_CONVERSION, check_priors, copy_priors
+from .prior_checks import check_priors, copy_priors
 from .straight_cube import StraightCube
 from .weights import ln_sum, resample
 
@@ -21,6 +26,8 @@ _STOCK_GENERATORS = (
     bilby.gw.WaveformGenerator,
     bilby.gw.waveform_generator.LALCBCWaveformGenerator,
 )
+_CALIBRATIONS = (bilby.gw.calibration.Recalibrate, bilby.gw.calibration.CubicSpline)
+_FLAGS = {"luminosity_distance": "distance", "geocent_time": "time"}
 _PICKS = 64
 
 
@@ -32,10 +39,10 @@ def require_fast_path(exact: Any, priors: Any) -> None:
         raise Unsupported(reason)
     if type(generator) not in _STOCK_GENERATORS:
         raise Unsupported(f"the waveform generator is a {type(generator).__name__}")
-    if generator.parameter_conversion is not STANDARD_CONVERSION:
+    if generator.parameter_conversion not in model.baseline.conversions:
         raise Unsupported("the conversion function is not bilby's own")
-    if any(key.startswith("recalib_") for key in priors):
-        raise Unsupported("there are calibration parameters")
+    if any(type(ifo.calibration_model) not in _CALIBRATIONS for ifo in exact.interferometers):
+        raise Unsupported("the calibration model is not CubicSpline")
     if any(ifo.reference_time is not None for ifo in exact.interferometers):
         raise Unsupported("a detector has its own reference time")
     if keys := dependent_keys(priors):
@@ -59,7 +66,7 @@ class FastLikelihood(GravitationalWaveTransient):
     such as ``lambda_g``, gives way to ``lambda_g_effective``. The sampler ``"gr_plugins"`` draws
     them all back. With another sampler, pass ``conversion_function=likelihood.reconstruct``.
 
-    The three marginalisation flags are there for bilby_pipe. They only ever ask for speed, so their
+    The marginalisation flags are there for bilby_pipe. They only ever ask for speed, so their
     values do not matter.
     """
 
@@ -79,28 +86,61 @@ class FastLikelihood(GravitationalWaveTransient):
         frames = {"reference_frame": reference_frame, "time_reference": time_reference}
         self.exact = GravitationalWaveTransient(interferometers, waveform_generator, **frames)
         full = copy_priors(priors)
-        for parameter in model_of(
-            waveform_generator.frequency_domain_source_model
-        ).theory.parameters:
+        model = model_of(waveform_generator.frequency_domain_source_model)
+        for parameter in model.theory.parameters:
             if parameter.name not in full:
                 full[parameter.name] = parameter.default_prior
         check_priors(full, self.exact)
-        if calibration_marginalization:
-            raise Unsupported("calibration marginalisation is on")
+        if calibration_marginalization and not any(key.startswith(PREFIX) for key in full):
+            raise Unsupported("calibration is marginalised over a table, not over priors")
         require_fast_path(self.exact, full)
         super().__init__(interferometers, waveform_generator, priors=full, **frames)
         self.integrand = Integrand(self.exact, full)
         self._seed = seed
 
-        sampled = self.integrand.intrinsic.priors
+        sampled = self.integrand.sampled
         self._marginalized_parameters = [key for key in free_keys(full) if key not in sampled]
+        for key in self._marginalized_parameters:  # these make bilby restore the priors
+            setattr(self, f"{_FLAGS.get(key, key)}_marginalization", True)
         late = set(self.integrand.constraints.keys) - set(self.integrand.template_constraints)
         for key in {*free_keys(full), *late} & {*priors}:
             del priors[key]
-        for key, prior in StraightCube(self.integrand.intrinsic, self._pilot).priors().items():
+        straightened = StraightCube(self.integrand.intrinsic, self._pilot).priors()
+        for key, prior in (straightened | self.integrand.calibration.priors).items():
             priors[key] = prior
         if self.integrand.template_constraints and hasattr(priors, "conversion_function"):
             priors.conversion_function = self.integrand.constraints.convert
+        self._edited_priors = priors
+
+    def check_unchanged(self, priors: Any) -> None:
+        """A prior that was changed or added after the likelihood was built would have no effect."""
+        known = {**self.integrand.priors, **self.integrand.sampled}
+        for key, prior in copy_priors(priors).items():
+            if repr(prior) != repr(known.get(key)):
+                raise InputError(
+                    f"the prior on {key} is not the one that the likelihood was built with, so it "
+                    "would have no effect. Build the likelihood again."
+                )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.exact, self.integrand.priors, self.exact.time_reference)
+
+    @property
+    def meta_data(self) -> dict[str, Any]:
+        """`bilby.run_sampler` reads this first, and compares it with a cached result's."""
+        self.check_unchanged(self._edited_priors)
+        if hasattr(self, "outdir"):
+            set_aside_stale_checkpoint(Path(self.outdir), self.label, self.fingerprint)
+        return super().meta_data | {"fingerprint": self.fingerprint}
+
+    @property
+    def cached_lookup_table_filename(self) -> io.BytesIO:
+        """bilby_pipe loads this if distance marginalisation is on. We have no such table."""
+        table = io.BytesIO()
+        np.savez(table)
+        table.seek(0)
+        return table
 
     @cached_property
     def solution(self) -> Solution:
@@ -128,10 +168,7 @@ class FastLikelihood(GravitationalWaveTransient):
     def _picks(
         self, parameters: Any, rng: np.random.Generator | None = None
     ) -> tuple[Columns, Picks]:
-        columns = {
-            key: np.array(parameters[key], float, ndmin=1)
-            for key in self.integrand.intrinsic.priors
-        }
+        columns = {key: np.array(parameters[key], float, ndmin=1) for key in self.integrand.sampled}
         values = np.array(list(columns.values()))
         # Random numbers that depend on the point alone make this a function, as samplers need.
         rng = rng or np.random.default_rng(values.ravel().view(np.uint64))

@@ -130,12 +130,16 @@ class MatchedFilter:
         """How many templates to filter at once, to stay within some tens of megabytes."""
         return int(np.clip(2**20 // self._length, 4, 2 * _LANES))
 
-    def __call__(self, harmonic: Harmonic) -> Series:
+    def __call__(self, harmonic: Harmonic, calibration: Array | None = None) -> Series:
+        """`calibration` multiplies each template in each detector, and is given at the nodes."""
+        parts = np.empty((0, 2, 0, 0))
+        if calibration is not None:
+            parts = np.stack([calibration.real, calibration.imag]).transpose(2, 0, 1, 3).copy()
         good = np.isfinite(harmonic.phase + harmonic.amplitude).all(axis=1, keepdims=True)
         turns = np.where(good, harmonic.phase, 0) / (2 * np.pi)
         amplitude = np.where(good, harmonic.amplitude, 0) / _STRAIN
         coarse, sigma_squared = _correlate(
-            amplitude, turns, harmonic.last_frequency, self._length, *self._tables
+            amplitude, turns, parts, harmonic.last_frequency, self._length, *self._tables
         )
         series = scipy.fft.ifft(coarse, norm="forward", overwrite_x=True)
         coefficients = series[..., : len(self._unspread)] * self._unspread
@@ -185,10 +189,23 @@ def _cubic_through(values: Array, node: int, cubic: Array) -> None:
         cubic[3, lane] = third
 
 
+@numba.njit(inline="always", **_FAST)
+def _calibrate(c: Array, y: Any, product: Array, power: Array, weight: Any, norms: Array) -> None:
+    """Multiplies `product` by the conjugate of the cubics `c` at y, and adds to the norms."""
+    n = len(power)
+    for i in range(n):
+        re = c[0, 0, i] + y * (c[0, 1, i] + y * (c[0, 2, i] + y * c[0, 3, i]))
+        im = c[1, 0, i] + y * (c[1, 1, i] + y * (c[1, 2, i] + y * c[1, 3, i]))
+        u, v = product[i], product[np.uint64(n + i)]
+        product[i], product[np.uint64(n + i)] = u * re + v * im, v * re - u * im
+        norms[i] += weight * power[i] * (re * re + im * im)
+
+
 @numba.njit(**_FAST)
 def _correlate(
     amplitude: Array,
     turns: Array,
+    calibration: Array,
     last_frequency: Array,
     length: int,
     frequency: Array,
@@ -210,13 +227,15 @@ def _correlate(
         last = last_frequency[begin : begin + n].copy()
         p, a = np.empty((4, n)), np.empty((4, n), np.float32)
         re, im, power = np.empty(n, np.float32), np.empty(n, np.float32), np.empty(n, np.float32)
-        product = np.empty(2 * n, np.float32)
+        product, c = np.empty(2 * n, np.float32), np.empty((detectors, 2, 4, n), np.float32)
         sums = np.zeros((len(slot), detectors, 2 * n), np.float32)
         norms = np.zeros((detectors, n))
         for k in range(np.searchsorted(frequency, last.max(), side="right")):
             if k == 0 or stencil[k] != stencil[k - 1]:
                 _cubic_through(turns[begin : begin + n], stencil[k], p)
                 _cubic_through(amplitude[begin : begin + n], stencil[k], a)
+                for d, part in np.ndindex(calibration.shape[:2]):
+                    _cubic_through(calibration[d, part, begin : begin + n], stencil[k], c[d, part])
             x, y, f = position[k], np.float32(position[k]), frequency[k]
             for i in range(n):
                 phase = p[0, i] + x * (p[1, i] + x * (p[2, i] + x * p[3, i]))
@@ -232,8 +251,11 @@ def _correlate(
                 for i in range(n):
                     product[i] = u * re[i] - v * im[i]
                     product[np.uint64(n + i)] = u * im[i] + v * re[i]
-                for i in range(n):
-                    norms[d, i] += weight * power[i]
+                if len(calibration):
+                    _calibrate(c[d], y, product, power, weight, norms[d])
+                else:
+                    for i in range(n):
+                        norms[d, i] += weight * power[i]
                 for j in range(kernel.shape[1]):
                     row, share = np.uint64(first[k] + j), kernel[k, j]
                     for i in range(2 * n):

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from bilby.core.sampler.base_sampler import signal_wrapper
 from threadpoolctl import threadpool_limits
 
 from .fingerprint import fingerprint
+from .prior_checks import check_names
 from .sampler import CarefulSampler
 from .weights import resample
 from .workers import Workers
@@ -25,20 +27,34 @@ class Nautilus(CarefulSampler):
     }
 
     def _translate_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        super()._translate_kwargs(kwargs)
         for key in set(self.npoints_equiv_kwargs) & set(kwargs):
             kwargs["n_live"] = kwargs.pop(key)
-        return super()._translate_kwargs(kwargs)
+        return kwargs
+
+    @classmethod
+    def get_expected_outputs(cls, outdir: Any = None, label: Any = None) -> tuple[list, list]:
+        return [], [str(Path(outdir) / f"{label}_nautilus")]
+
+    def prior_transform(self, theta: Any) -> Any:
+        # nautilus needs two dimensions, so one parameter is given an idle companion.
+        return super().prior_transform(theta[: self.ndim])
 
     def _ln_likelihoods(self, unit: Any) -> Any:
         return [self.log_likelihood(self.prior_transform(point)) for point in unit]
 
+    @signal_wrapper
     def run_sampler(self) -> Any:
         from nautilus import Sampler
 
+        generator = getattr(self.likelihood, "waveform_generator", None)
+        ours = hasattr(getattr(generator, "frequency_domain_source_model", None), "model")
+        if ours and not hasattr(self.likelihood, "reconstruct"):
+            check_names(self.priors, self.likelihood, complete=False)
         settings, cpus = dict(self.kwargs), self.npool or 1
         run = {"n_eff": settings.pop("n_eff"), "verbose": settings.pop("verbose")}
-        stamp = fingerprint(self.likelihood, self.priors, settings)
-        checkpoint = Path(self.outdir) / f"{self.label}_nautilus_{stamp}.hdf5"
+        stamp = fingerprint(self.likelihood, self.priors, settings | {"seed": None})
+        checkpoint = Path(self.outdir) / f"{self.label}_nautilus" / f"{stamp}.hdf5"
         with threadpool_limits(1), Workers(self, cpus) as workers:
 
             def ln_likelihood(unit: Any) -> Any:
@@ -47,7 +63,12 @@ class Nautilus(CarefulSampler):
                 return np.where(values > -1e300, values, -np.inf)  # bilby's stand-in for -inf
 
             sampler = Sampler(
-                np.copy, ln_likelihood, self.ndim, vectorized=True, filepath=checkpoint, **settings
+                np.copy,
+                ln_likelihood,
+                max(self.ndim, 2),
+                vectorized=True,
+                filepath=checkpoint,
+                **settings,
             )
             sampler.run(discard_exploration=True, **run)
         unit, ln_weights, ln_likelihoods = sampler.posterior()

@@ -24,9 +24,8 @@ from ..sources.parameters import (
     spellings,
     with_distances,
 )
+from ..theories.contract import check_contract
 from .constraints import Constraints
-
-STANDARD_CONVERSION = bilby.gw.conversion.convert_to_lal_binary_black_hole_parameters
 
 _ISOTROPIC: dict[str, Callable[[str], Any]] = {
     "theta_jn": lambda name: Sine(name=name),
@@ -61,7 +60,10 @@ def add_default_priors(priors: Any, model: Model, likelihood: Any) -> list[str]:
     added = {key: prior for key, prior in defaults.items() if key not in priors}
     for key, prior in added.items():
         priors[key] = prior
-    return [f"{key} has the default prior {describe(prior)}." for key, prior in added.items()]
+    isotropic = [key for key in added if key in angles]
+    notes = [f"the priors on {', '.join(isotropic)} are the isotropic defaults."] * bool(isotropic)
+    others = {key: describe(prior) for key, prior in added.items() if key not in angles}
+    return notes + [f"{key} has the default prior {text}." for key, text in others.items()]
 
 
 def check_priors(priors: Any, exact: Any) -> None:
@@ -70,15 +72,20 @@ def check_priors(priors: Any, exact: Any) -> None:
     model = model_of(generator.frequency_domain_source_model)
     for key in {*priors} & {*generator.waveform_arguments}:
         raise InputError(f"{key} is both a prior and a waveform argument. Remove one.")
-    if generator.parameter_conversion is STANDARD_CONVERSION:
-        _check_names(priors, model, exact)
+    check_names(priors, exact, complete=True)
     _check_ranges(priors, model, exact)
     constraints = Constraints(priors, model.theory)
     constraints.ln_fraction(constraints.keys)
+    check_contract(model.theory)
     _check_effects(priors, exact)
+    _check_measurable(priors, model, exact)
 
 
-def _check_names(priors: Any, model: Model, exact: Any) -> None:
+def check_names(priors: Any, exact: Any, *, complete: bool) -> None:
+    """Refuses priors that bilby would drop. If they should be `complete`, also missing ones."""
+    model = model_of(exact.waveform_generator.frequency_domain_source_model)
+    if exact.waveform_generator.parameter_conversion not in model.baseline.conversions:
+        return  # the user's own conversion may know any name
     given = [key for key in priors if key not in constraint_keys(priors)]
     spinning = "a_1" in model.arguments
     angles = (*sky_keys(exact, priors), "psi", f"{exact.time_reference}_time")
@@ -86,18 +93,23 @@ def _check_names(priors: Any, model: Model, exact: Any) -> None:
     zeros = {key for key, value in fixed_values(priors).items() if value == 0}
     for key in given:
         absent_anyway = key in zeros and key in (*SPINS, "lambda_1", "lambda_2")
-        if not (key in known or absent_anyway or key.startswith("recalib_")):
+        if not (key in known or absent_anyway or key.startswith(("recalib_", "time_jitter"))):
             raise InputError(
                 f"{model.path} has no parameter {key}, so its prior would have no effect. "
                 + suggestion(key, known)
             )
 
+    if not complete:
+        return
     groups = [(MASSES, 2), (DISTANCES, 1), (INCLINATIONS, 1), (("phase", "delta_phase"), 1)]
     groups += [((key,), 1) for key in (*angles, *model.deviations)]
     for body in "12" if spinning else "":
         groups.append(((f"chi_{body}", f"tilt_{body}", f"cos_tilt_{body}"), 1))
         if f"chi_{body}" not in given:
             groups.append(((f"a_{body}", f"chi_{body}"), 1))
+    if "lambda_1" in model.arguments:
+        groups.append((("lambda_1", "lambda_tilde"), 1))
+        groups += [(("lambda_2", "delta_lambda_tilde"), 1)] * ("lambda_tilde" not in given)
     for names, needed in groups:
         present = [name for name in names if name in given]
         if len(present) > needed:
@@ -121,6 +133,8 @@ def _check_ranges(priors: Any, model: Model, exact: Any) -> None:
         if negative or (key == "symmetric_mass_ratio" and 0.25 < high < np.inf):
             raise InputError(f"the prior on {key}, {low:g} to {high:g}, is unphysical. Narrow it.")
     for parameter in model.theory.parameters:
+        if parameter.setting and parameter.name in free_keys(priors):
+            raise InputError(f"{parameter.name} chooses the test, and cannot be sampled. Fix it.")
         if parameter.power < 0 and parameter.name in priors and priors[parameter.name].minimum <= 0:
             raise InputError(
                 f"the prior on {parameter.name} reaches zero, where the deviation is infinite. "
@@ -135,15 +149,20 @@ def _check_ranges(priors: Any, model: Model, exact: Any) -> None:
         )
 
 
+def _polarizations(exact: Any, point: Columns) -> Any:
+    try:
+        return exact.waveform_generator.frequency_domain_strain(point)
+    except RuntimeError:  # LAL has printed its reason
+        return None
+
+
 def _strain(exact: Any, point: Columns) -> Array | None:
     point = with_distances(point)
     try:
-        polarizations = exact.waveform_generator.frequency_domain_strain(point)
+        polarizations = _polarizations(exact, point)
         point = point | exact.get_sky_frame_parameters(point)
     except KeyError as error:
         raise InputError(f"there is no prior for {error.args[0]}. Add one.") from None
-    except RuntimeError:  # LAL has printed its reason
-        return None
     if polarizations is None:
         return None
     network = exact.interferometers
@@ -179,3 +198,37 @@ def _check_effects(priors: Any, exact: Any) -> None:
         f"sampling {', '.join(idle)} would not change the signal in this model, so the posterior "
         "would be the prior. Remove or fix it."
     )
+
+
+def _check_measurable(priors: Any, model: Model, exact: Any) -> None:
+    """Each sampled deviation must bend the phase or the amplitude in the band, not just shift them."""
+    network, settings = exact.interferometers, exact.waveform_generator.waveform_arguments
+    band = np.any([ifo.frequency_mask for ifo in network], axis=0)
+    draws = draw_unconstrained(priors, 8, np.random.default_rng(0))
+    for parameter in model.theory.parameters:
+        if parameter.name not in free_keys(priors):
+            continue
+        values = support(priors[parameter.name])
+        for row in range(8):
+            point = with_distances({key: float(column[row]) for key, column in draws.items()})
+            strains = [_polarizations(exact, point | {parameter.name: value}) for value in values]
+            strains[np.argmin(np.abs(parameter.strength(np.array(values))))] = _polarizations(
+                exact, point | {parameter.name: parameter.null}
+            )
+            if strains[0] is None or strains[1] is None:
+                continue
+            one, other = (strain["plus"][band][:: int(network.duration) + 1] for strain in strains)
+            both = (one != 0) & (other != 0)
+            ratio = one[both] / other[both]
+            bends = np.abs(ratio[2:] * ratio[:-2] / ratio[1:-1] ** 2 - 1)
+            # With higher modes, a constant phase is no longer the same as turning the orbit.
+            shows_phase = (
+                not model.baseline.phase_is_a_factor(settings) and np.ptp(ratio.real) < 1e-9
+            )
+            if np.any(bends > 1e-9) or (shows_phase and np.any(np.abs(ratio - 1) > 1e-9)):
+                break
+        else:
+            raise InputError(
+                f"in this band {parameter.name} changes only the signal's time, phase or "
+                "distance, so it cannot be measured. Choose another test, or widen the band."
+            )

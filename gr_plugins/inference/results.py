@@ -16,7 +16,7 @@ from bilby.gw.cosmology import get_cosmology
 
 from ..errors import InputError, blaming
 from ..files import existing, replacing
-from ..priors import as_prior, portable
+from ..priors import as_prior, ln_prob, portable
 from .deviation import Bound, DeviationSamples, Estimate
 
 if TYPE_CHECKING:  # reading a result needs no waveforms and no kernels
@@ -74,14 +74,32 @@ class Hypothesis:
 
 
 def attach_record(
-    result: Any, model: Model, priors: Any, deviations: list[DeviationSamples], **record: Any
+    result: Any,
+    model: Model,
+    priors: Any,
+    with_tails: DeviationSamples | None,
+    ln_bayes_factor: float,
+    **record: Any,
 ) -> None:
-    """Adds our record, and removes all that would stop the file opening without gr_plugins."""
+    """Adds our record, and removes all that would stop the file opening without gr_plugins.
+
+    Deviations other than the one `with_tails` are recorded by their posterior samples.
+    """
+    deviations = [with_tails] if with_tails else []
+    for parameter in model.theory.parameters if not with_tails else ():
+        if not (prior := priors[parameter.name]).is_fixed:
+            values = result.posterior[[parameter.name]].to_numpy()
+            ln_weights = ln_bayes_factor - np.log(len(values)) - ln_prob(prior, values)
+            error = result.log_evidence_err
+            deviations.append(DeviationSamples.of(parameter, prior, values, ln_weights, error))
     result.priors = bilby.core.prior.PriorDict({k: portable(p) for k, p in priors.items()})
     result.meta_data = _without_foreign_code(result.meta_data or {})
     record |= {
         "model": model.path,
         "theory": model.theory_name,
+        "settings": {
+            p.name: float(priors[p.name].peak) for p in model.theory.parameters if p.setting
+        },
         "cosmology": str(get_cosmology()),
         "versions": {name: version(name) for name in ("gr-plugins", "bilby", "numpy")},
     }
@@ -122,7 +140,7 @@ def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
     result.num_likelihood_evaluations = solution.templates
     attach_record(
         *(result, integrand.model, integrand.priors),
-        [solution.deviation] if solution.deviation else [],
+        *(solution.deviation, solution.ln_bayes_factor),
         path="fast",
         effective_samples=solution.effective_samples,
         search_coverage=solution.search_coverage,

@@ -1,31 +1,18 @@
 """The fast path's own sampler, as bilby's sampler ``"gr_plugins"``."""
 
+import sys
+from pathlib import Path
 from typing import Any, ClassVar
 
-from bilby.core.sampler.base_sampler import NestedSampler
+from bilby.core.sampler.base_sampler import NestedSampler, signal_wrapper
+from bilby.core.utils import logger
 
 from ..errors import InputError, suggestion
 from ..sources.parameters import free_keys
 from .importance import solve
+from .journal import Journal
 from .likelihood import FastLikelihood
 from .results import fill_result
-
-
-class CarefulSampler(NestedSampler):
-    """Never returns a cached result, and refuses settings that it does not know."""
-
-    sampling_seed_key = "seed"
-
-    def _check_cached_result(self, result_class: Any = None) -> None:
-        # bilby's comparison misses a changed prior range or changed data.
-        self.cached_result = None
-
-    def _verify_kwargs_against_default_kwargs(self) -> None:
-        check_sampler_settings(self.sampler_name, self.kwargs, self.default_kwargs)
-
-    @classmethod
-    def get_expected_outputs(cls, outdir: Any = None, label: Any = None) -> tuple[list, list]:
-        return [], []
 
 
 def check_sampler_settings(sampler: str, given: Any, known: Any) -> None:
@@ -36,31 +23,77 @@ def check_sampler_settings(sampler: str, given: Any, known: Any) -> None:
             )
 
 
+class CarefulSampler(NestedSampler):
+    """Never returns a cached result, and refuses settings that it does not know."""
+
+    sampling_seed_key = "seed"
+
+    def _translate_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        # bilby_pipe gives dynesty's preset to any sampler whose ini sets no sampler-kwargs.
+        pipe = sys.modules.get("bilby_pipe.utils")
+        preset = pipe.SAMPLER_SETTINGS["DynestyDefault"] if pipe else {}
+        if preset and preset.items() <= kwargs.items():
+            for key in preset:
+                del kwargs[key]
+        return super()._translate_kwargs(kwargs)
+
+    def _check_cached_result(self, result_class: Any = None) -> None:
+        # bilby's comparison misses a changed prior range or changed data.
+        self.cached_result = None
+
+    def _verify_kwargs_against_default_kwargs(self) -> None:
+        check_sampler_settings(self.sampler_name, self.kwargs, self.default_kwargs)
+
+    def write_current_state(self) -> None:
+        """For a sampler that does not save as it goes."""
+
+    def write_current_state_and_exit(self, signum: Any = None, frame: Any = None) -> None:
+        # bilby's own does nothing if there are several processes and they are not its pool.
+        self.write_current_state()
+        sys.exit(self.exit_code)
+
+
 class FastSampler(CarefulSampler):
     """Adaptive importance sampling of a FastLikelihood, to `samples` effective samples."""
 
     sampler_name = "gr_plugins"
     external_sampler_name = "gr_plugins"
-    default_kwargs: ClassVar[dict[str, Any]] = {"samples": 4000, "seed": None}
+    default_kwargs: ClassVar[dict[str, Any]] = {"samples": 4000, "seed": None, "resume": True}
 
     def __init__(self, likelihood: Any, priors: Any, **kwargs: Any) -> None:
         if not isinstance(likelihood, FastLikelihood):
             raise InputError(
                 "the sampler gr_plugins needs the likelihood gr_plugins.inference.FastLikelihood."
             )
-        integrand = likelihood.integrand
-        known = {**integrand.priors, **integrand.intrinsic.priors}
+        likelihood.check_unchanged(priors)
+        self._journal: Journal | None = None
         super().__init__(likelihood, priors, **{**kwargs, "soft_init": True, "use_ratio": True})
-        for key in self.priors:
-            if repr(self.priors[key]) != repr(known.get(key)):
-                raise InputError(
-                    f"the prior on {key} is not the one that the likelihood was built with, so it "
-                    "would have no effect. Build the likelihood again."
-                )
 
+    @classmethod
+    def get_expected_outputs(cls, outdir: Any = None, label: Any = None) -> tuple[list, list]:
+        return [str(Path(outdir) / f"{label}_resume.npz")], []
+
+    def write_current_state(self) -> None:
+        if self._journal:
+            self._journal.save()
+
+    @signal_wrapper
     def run_sampler(self) -> Any:
-        integrand = self.likelihood.integrand
-        solution = solve(integrand, cpus=self.npool or 1, **self.kwargs)
+        integrand, path = self.likelihood.integrand, Path(self.outdir) / f"{self.label}_resume.npz"
+        if not self.kwargs["resume"]:
+            path.unlink(missing_ok=True)
+        self._journal = journal = Journal(path, self.likelihood.fingerprint, self.kwargs["seed"])
+        solution = solve(
+            integrand,
+            samples=self.kwargs["samples"],
+            seed=journal.seed,
+            cpus=self.npool or 1,
+            journal=journal,
+        )
+        if journal.replayed:
+            logger.info(f"Resumed, with {journal.replayed} steps from {path}")
+        if path.exists():
+            path.write_bytes(b"")  # HTCondor expects the file to be there
         self.result.search_parameter_keys = free_keys(integrand.priors)
         fill_result(self.result, integrand, solution)
         return self.result

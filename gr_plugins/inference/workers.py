@@ -3,11 +3,15 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
+from functools import partial
 from typing import Any, Self
+
+from .journal import Journal
 
 # A fork inherits the data and the compiled kernels, where a new process would take seconds.
 FORK = multiprocessing.get_context("fork")
@@ -18,6 +22,8 @@ _subject: Any = None  # set only inside a worker
 def _adopt(subject: Any, parent: int, abandoned: Any) -> None:
     global _subject
     _subject = subject
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # only the parent saves and reports
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         # A worker whose parent was killed would otherwise wait for ever.
@@ -35,8 +41,8 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 class Workers:
     """Workers see `subject` as it was at their first call, until `refresh`."""
 
-    def __init__(self, subject: Any, count: int) -> None:
-        self._subject, self._count = subject, count
+    def __init__(self, subject: Any, count: int, journal: Journal | None = None) -> None:
+        self._subject, self._count, self._journal = subject, count, journal
         self._pool: ProcessPoolExecutor | None = None
         self._abandoned: Any = None
 
@@ -50,6 +56,11 @@ class Workers:
 
     def map(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         """``function(subject, *arguments)`` for each call, in order."""
+        if self._journal:
+            return self._journal.recall(function, calls, partial(self._map, function, calls))
+        return self._map(function, calls)
+
+    def _map(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         if self._count == 1:
             # Copied as for a worker: an array's layout changes how its sums round.
             copies = (pickle.loads(pickle.dumps(arguments)) for arguments in calls)

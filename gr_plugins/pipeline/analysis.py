@@ -105,6 +105,7 @@ def analyse(
     def exact_likelihood(model: Any) -> Any:
         generator = bilby.gw.WaveformGenerator(
             *(network.duration, network.sampling_frequency, network.start_time, model.function),
+            parameter_conversion=model.baseline.conversions[0],
             waveform_arguments={"minimum_frequency": lowest, **(waveform_arguments or {})},
         )
         return GravitationalWaveTransient(network, generator)

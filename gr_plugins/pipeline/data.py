@@ -100,8 +100,8 @@ def add_injection(ini: Ini, stage: Any, network: Any, model: Model) -> Columns |
                 ini.refuse(setting, "there is no injection-dict or injection-file")
         return None
     path = ini.args.injection_frequency_domain_source_model
-    if path == "lal_binary_black_hole":
-        path = "binary_black_hole.general_relativity"
+    if path in ("lal_binary_black_hole", "lal_binary_neutron_star"):
+        path = f"{path.removeprefix('lal_')}.general_relativity"
     stage.injection_waveform_arguments = ini.args.injection_waveform_arguments
     with np.errstate(invalid="ignore"):
         return inject(

@@ -12,12 +12,10 @@ from typing import Any
 
 import bilby
 import numpy as np
-import pandas as pd
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..errors import InputError, suggestion
 from ..inference.constraints import Constraints
-from ..inference.deviation import DeviationSamples
 from ..inference.fingerprint import fingerprint
 from ..inference.importance import Progress, Unsupported, solve
 from ..inference.integrand import Integrand
@@ -27,9 +25,8 @@ from ..inference.nautilus import Nautilus
 from ..inference.prior_checks import copy_priors
 from ..inference.results import attach_record, extend_record, fill_result
 from ..inference.sampler import FastSampler, check_sampler_settings
-from ..priors import ln_prob
-from ..sources import Model, model_of
-from ..sources.parameters import constraint_keys, fixed_values, free_keys, with_derived
+from ..sources import Model, generate_all_parameters, model_of
+from ..sources.parameters import constraint_keys, fixed_values, free_keys
 
 
 @dataclass(frozen=True)
@@ -114,7 +111,7 @@ def _own_sampler(job: Job, progress: Progress) -> Any:
     """What `bilby.run_sampler` would return, without its half second of listing packages."""
     start = time.perf_counter()
     integrand = Integrand(job.exact, job.priors)
-    settings = {"samples": job.method.samples, "seed": job.seed}
+    settings: dict[str, Any] = {"samples": job.method.samples, "seed": job.seed}
     solution = solve(integrand, cpus=job.cpus, progress=progress, **settings)
     result = bilby.result.Result(
         label=job.label,
@@ -156,9 +153,7 @@ def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
         )
     if constraints.keys:
         priors.conversion_function = constraints.convert
-    result = _run_sampler(job, likelihood, priors, bilby.gw.conversion.generate_all_bbh_parameters)
-    columns = {key: column.to_numpy() for key, column in result.posterior.items()}
-    result.posterior = pd.DataFrame(with_derived(columns, job.model.theory))
+    result = _run_sampler(job, likelihood, priors, generate_all_parameters)
     extend_record(
         result, path=type(likelihood).__name__.replace("GravitationalWaveTransient", "") or "exact"
     )
@@ -228,16 +223,7 @@ def _run_sampler(job: Job, likelihood: Any, priors: Any, conversion: Any) -> Any
     result.fixed_parameter_keys = list(fixed_values(job.priors))
     result.samples = result.posterior[result.search_parameter_keys].to_numpy()
     size = len(result.posterior)
-    deviations = []
-    for parameter in job.model.theory.parameters:
-        if parameter.name in free_keys(job.priors):
-            prior, values = (
-                job.priors[parameter.name],
-                result.posterior[[parameter.name]].to_numpy(),
-            )
-            ln_weights = result.log_bayes_factor - np.log(size) - ln_prob(prior, values)
-            deviations.append(
-                DeviationSamples.of(parameter, prior, values, ln_weights, result.log_evidence_err)
-            )
-    attach_record(result, job.model, job.priors, deviations, effective_samples=size)
+    attach_record(
+        result, job.model, job.priors, None, result.log_bayes_factor, effective_samples=size
+    )
     return result

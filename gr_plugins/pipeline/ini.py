@@ -45,6 +45,8 @@ _EXTRA_PRODUCTS = (
 class Ini:
     path: Path
     text: str
+    items: dict[str, Any]
+    """The file's own keys and values."""
     args: Namespace
     named: frozenset[str]
     """The settings that the file gives, as attributes of `args`."""
@@ -135,7 +137,7 @@ def parse_ini(path: Path, text: str) -> Ini:
     changed = frozenset(
         name for name in named if getattr(args, name) not in (parser.get_default(name), [None])
     )
-    ini = Ini(path, text, args, named, changed)
+    ini = Ini(path, text, settings, args, named, changed)
     _refuse_what_has_no_effect(ini)
     return ini
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import bilby
 from bilby.gw.cosmology import get_cosmology, set_cosmology
 from bilby.gw.likelihood import GravitationalWaveTransient
 
+from ..arrays import Columns
 from ..detectors.network import detector_name
 from ..errors import InputError, blaming
 from ..files import read_text
 from ..inference.results import extend_record
 from ..priors import parse_priors, read_priors
-from ..sources import Model, find_model
+from ..sources import Model, find_model, generate_all_parameters
 from ..sources.lal_waveform import check_approximant
 from .analysis import Analysis, execute, plan_jobs
 from .data import add_injection, network_of
@@ -23,7 +25,7 @@ from .display import quiet_bilby
 from .hypothesis import Job, Method
 from .ini import Ini, parse_ini
 
-_FAST_LIKELIHOODS = (
+FAST_LIKELIHOODS = (
     "gr_plugins.inference.FastLikelihood",
     "gr_plugins.inference.likelihood.FastLikelihood",
 )
@@ -31,6 +33,51 @@ _LAL_SETTINGS = (
     *("waveform_approximant", "pn_spin_order", "pn_tidal_order", "pn_phase_order"),
     *("pn_amplitude_order", "mode_array", "waveform_arguments_dict", "reference_frequency"),
 )
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An ini file's analysis, checked and ready to sample."""
+
+    ini: Ini
+    stage: Any
+    """bilby_pipe's reading of the settings."""
+    jobs: list[Job]
+    notes: list[str]
+    injection: Columns | None
+
+
+@contextmanager
+def prepared(
+    ini: str | Path, seed: int | None = None, cpus: int | None = None
+) -> Iterator[Prepared]:
+    """The ini's cosmology is bilby's current one while this is open."""
+    text = read_text(ini)
+    with quiet_bilby(), _keeping_cosmology():
+        with blaming(ini), _as_input_errors():
+            plan = _prepare(parse_ini(Path(ini), text), seed, cpus)
+        yield plan
+
+
+def _prepare(ini: Ini, seed: int | None, cpus: int | None) -> Prepared:
+    args, model, stage = ini.args, _model(ini), _stage(ini)
+    priors = _priors(ini, stage)
+    network = network_of(ini, stage)
+    injection = add_injection(ini, stage, network, model)
+    stage.interferometers = network
+    frames = {"reference_frame": args.reference_frame, "time_reference": args.time_reference}
+
+    def exact_likelihood(model: Model) -> Any:
+        stage.frequency_domain_source_model = model.path
+        return GravitationalWaveTransient(network, stage.waveform_generator, **frames)
+
+    method, given_seed = _method(ini, stage)
+    jobs, notes = plan_jobs(
+        *(exact_likelihood, model, priors, method, args.label),
+        given_seed if seed is None else seed,
+        args.request_cpus if cpus is None else cpus,
+    )
+    return Prepared(ini, stage, jobs, notes + ini.unmade_products(), injection)
 
 
 def run(
@@ -45,42 +92,18 @@ def run(
 
     The keywords take the place of the ini's outdir, sampling-seed and request-cpus.
     """
-    text = read_text(ini)
-    with quiet_bilby(), _keeping_cosmology():
+    with prepared(ini, seed, cpus) as plan:
+        args = plan.ini.args
         with blaming(ini), _as_input_errors():
-            settings = parse_ini(Path(ini), text)
-            args = settings.args
-            model = _model(settings)
-            stage = _stage(settings)
-            priors = _priors(settings, stage)
-            network = network_of(settings, stage)
-            injection = add_injection(settings, stage, network, model)
-            stage.interferometers = network
-
-            def exact_likelihood(model: Model) -> Any:
-                stage.frequency_domain_source_model = model.path
-                frames = {
-                    "reference_frame": args.reference_frame,
-                    "time_reference": args.time_reference,
-                }
-                return GravitationalWaveTransient(network, stage.waveform_generator, **frames)
-
-            method, given_seed = _method(settings, stage)
-            jobs, notes = plan_jobs(
-                *(exact_likelihood, model, priors, method, args.label),
-                given_seed if seed is None else seed,
-                args.request_cpus if cpus is None else cpus,
-            )
-            generation = stage.parameter_generation if args.generation_function else None
+            generation = plan.stage.parameter_generation if args.generation_function else None
 
         def finish(job: Job, result: Any) -> None:
-            extend_record(result, ini=text, generation_seed=stage.generation_seed)
-            if generation:
+            extend_record(result, ini=plan.ini.text, generation_seed=plan.stage.generation_seed)
+            if generation and generation is not generate_all_parameters:
                 result.posterior = generation(result.posterior, job.exact, job.priors)
 
-        notes += settings.unmade_products()
         outdir = args.outdir if outdir is None else outdir
-        return execute(jobs, args.label, notes, outdir, injection, progress, finish)
+        return execute(plan.jobs, args.label, plan.notes, outdir, plan.injection, progress, finish)
 
 
 @contextmanager
@@ -212,12 +235,12 @@ def _method(ini: Ini, stage: Any) -> tuple[Method, int | None]:
     def bilby_likelihood(model: Model, priors: Any, flags: dict[str, bool]) -> tuple[Any, Any]:
         chosen = copy.copy(stage)
         chosen.frequency_domain_source_model, chosen.priors = model.path, priors
-        if args.likelihood_type not in _FAST_LIKELIHOODS:
+        if args.likelihood_type not in FAST_LIKELIHOODS:
             chosen.likelihood_type = args.likelihood_type
         vars(chosen).update(flags)
         return chosen.likelihood, chosen.search_priors
 
-    exact = "likelihood_type" in ini.named and args.likelihood_type not in _FAST_LIKELIHOODS
+    exact = "likelihood_type" in ini.named and args.likelihood_type not in FAST_LIKELIHOODS
     asked = {
         name for name in ("phase", "time", "distance") if getattr(args, f"{name}_marginalization")
     }

@@ -110,7 +110,8 @@ def _events(combination: Combination) -> Table | None:
 def tables(combination: Combination) -> Group:
     parameter, count = combination.parameter, len(combination.catalogue.events)
     unit = f" in {parameter.unit}" if parameter.unit else ""
-    title = f"{parameter.name}{unit} from {count} event{'s' * (count > 1)}, under the prior {combination.prior}"
+    events = f"{count} event{'s' * (count > 1)}"
+    title = f"{parameter.name}{unit} from {events}, under the prior {combination.prior}"
     methods, reasons = _methods(combination)
     notes = "\n".join(f"Note: {note}" for note in (*reasons, *combination.notes))
     parts = [Text(title), methods, _events(combination), Text(notes) if notes else None]

@@ -4,11 +4,23 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+from bilby.gw.conversion import convert_to_lal_binary_black_hole_parameters
+
 from ..arrays import Array, Columns
+from ..errors import InputError
 from ..theories import Binary, Theory
 
 Settings = dict[str, Any]
 """bilby's waveform_arguments."""
+
+PIPE_SETTINGS = frozenset(
+    (
+        *("waveform_approximant", "reference_frequency", "minimum_frequency", "maximum_frequency"),
+        *("pn_spin_order", "pn_tidal_order", "pn_phase_order", "pn_amplitude_order"),
+        *("catch_waveform_errors", "mode_array", "numerical_relativity_file"),
+    )
+)
+"""bilby_pipe passes these to every source model."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,8 @@ class Baseline(ABC):
 
     arguments: tuple[str, ...]
     """The parameters that its source models take, in order."""
+    conversions: tuple[Any, ...] = (convert_to_lal_binary_black_hole_parameters,)
+    """bilby's conversion functions that suit it, the usual one first."""
 
     @abstractmethod
     def polarizations(
@@ -46,12 +60,23 @@ class Baseline(ABC):
     def band(self, settings: Settings) -> tuple[float, float]:
         """The frequencies outside which the waveform is zero on the uniform grid."""
 
-    def lal_parameters(self, theory: Theory, values: Columns) -> Columns:
+    def lal_parameters(self, theory: Theory, values: Columns, settings: Settings) -> Columns:
         """The settings by which the baseline applies the theory itself, if it does."""
         return {}
 
-    def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:  # noqa: B027
-        """Refuse settings with which the theory would come out wrong."""
+    def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:
+        """Refuse settings that would be ignored, or with which the theory would come out wrong."""
+        if theory.needs_lal:
+            raise InputError(
+                f"{theory.name} changes a term that the 2PN waveform does not have. "
+                "Use the binary_black_hole baseline."
+            )
+        for key in settings.keys() - PIPE_SETTINGS:
+            raise InputError(f"the 2PN waveform has no argument {key}. Remove it.")
+
+    def harmonics(self, settings: Settings) -> dict[int, Settings]:
+        """For each azimuthal number m in the signal, the settings that give it alone."""
+        return {2: {}}
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
         """Whether the orbital phase only multiplies the signal by exp(2i phase)."""

@@ -1,4 +1,4 @@
-"""LAL's binary black hole approximants as a baseline."""
+"""LAL's approximants as baselines, for black holes and for neutron stars."""
 
 from functools import cache
 from typing import Any
@@ -6,37 +6,22 @@ from typing import Any
 import lal
 import lalsimulation
 import numpy as np
-from bilby.gw import source
+from bilby.gw import conversion, source
 
 from ..arrays import Array, Columns
 from ..errors import InputError, suggestion
 from ..theories import Binary, Theory
 from ..theories.dispersion import MEGAPARSEC
-from .baseline import Baseline, Harmonic, Settings
+from .baseline import PIPE_SETTINGS, Baseline, Harmonic, Settings
 from .stationary_phase import inspiral_phase
 from .unwrap import unwrapped_phase, with_lead_in
 
 ONE_HARMONIC = ("IMRPhenomXAS", "IMRPhenomD", "TaylorF2")
-"""Aligned-spin approximants with the (2, 2) mode alone."""
+"""Aligned-spin approximants with the (2, 2) mode alone. Their tidal versions count too."""
 
 _ONLY_QUADRUPOLE = (*ONE_HARMONIC, "IMRPhenomPv2", "IMRPhenomXP")
-
-# Those of bilby.gw.source.lal_binary_black_hole.
-_DEFAULTS: Settings = {
-    "waveform_approximant": "IMRPhenomPv2",
-    "reference_frequency": 50.0,
-    "minimum_frequency": 20.0,
-    "maximum_frequency": np.inf,
-    "catch_waveform_errors": False,
-    "pn_spin_order": -1,
-    "pn_tidal_order": -1,
-    "pn_phase_order": -1,
-    "pn_amplitude_order": 0,
-}
-
-
-def approximant_of(settings: Settings) -> str:
-    return (_DEFAULTS | settings)["waveform_approximant"]
+_SEPARABLE_MODES = ("IMRPhenomXHM", "IMRPhenomXPHM")
+_MODES = ((2, 2), (2, 1), (3, 3), (3, 2), (4, 4))
 
 
 @cache
@@ -51,44 +36,74 @@ def check_approximant(name: str) -> None:
         raise InputError(f"LAL has no waveform approximant {name}. {suggestion(name, known)}")
 
 
-class LALWaveform(Baseline):
-    arguments = (
+def _setter(key: str) -> Any:
+    return getattr(lalsimulation, f"SimInspiralWaveformParamsInsert{key}", None)
+
+
+class BlackHoles(Baseline):
+    arguments: tuple[str, ...] = (
         *("mass_1", "mass_2", "luminosity_distance", "a_1", "tilt_1", "phi_12"),
         *("a_2", "tilt_2", "phi_jl", "theta_jn", "phase"),
     )
+    _on_grid = staticmethod(source.lal_binary_black_hole)
+    _on_sequence = staticmethod(source.binary_black_hole_frequency_sequence)
+    _default_approximant = "IMRPhenomPv2"
+    _example_masses = (20.0, 15.0)
+
+    def _filled(self, settings: Settings) -> Settings:
+        """With the defaults of bilby's own source models."""
+        return {
+            "waveform_approximant": self._default_approximant,
+            "reference_frequency": 50.0,
+            "minimum_frequency": 20.0,
+            "maximum_frequency": np.inf,
+            "catch_waveform_errors": False,
+            **dict.fromkeys(("pn_spin_order", "pn_tidal_order", "pn_phase_order"), -1),
+            "pn_amplitude_order": 0,
+            **settings,
+        }
+
+    def _approximant(self, settings: Settings) -> str:
+        return settings.get("waveform_approximant", self._default_approximant)
+
+    def _family(self, settings: Settings) -> str:
+        return self._approximant(settings).partition("_NRTidal")[0]
 
     def polarizations(
         self, frequency: Array, parameters: Columns, settings: Settings, *, uniform: bool
     ) -> dict[str, Array] | None:
         if uniform:
-            return source.lal_binary_black_hole(frequency, **parameters, **settings)
+            return self._on_grid(frequency, **parameters, **settings)
         settings = {k: v for k, v in settings.items() if not k.endswith("imum_frequency")}
-        return source.binary_black_hole_frequency_sequence(
-            frequency, **parameters, frequencies=frequency, **settings
-        )
+        return self._on_sequence(frequency, **parameters, frequencies=frequency, **settings)
+
+    def _body_parameters(self, binary: Binary) -> Columns:
+        return {}
 
     def harmonic(
         self, frequency: Array, binary: Binary, lal_parameters: Columns, settings: Settings
     ) -> Harmonic:
-        settings = _DEFAULTS | settings
+        settings = self._filled(settings)
         approximant = lalsimulation.GetApproximantFromString(settings["waveform_approximant"])
         dense, wanted = with_lead_in(frequency)
-        sequence = lal.CreateREAL8Vector(len(dense))
-        sequence.data = dense
+        # The tidal IMRPhenomX models set their time origin by the last frequency asked for.
+        last = settings["maximum_frequency"]
+        asked = np.append(dense, last) if dense[-1] < last < np.inf else dense
+        sequence = lal.CreateREAL8Vector(len(asked))
+        sequence.data = asked
         options = source.set_waveform_dictionary(dict(settings))
-        setters = [_setter(key) for key in lal_parameters]
-        columns = np.broadcast_arrays(
-            binary.mass_1 * lal.MSUN_SI,
-            binary.mass_2 * lal.MSUN_SI,
-            binary.chi_1,
-            binary.chi_2,
-            *lal_parameters.values(),
-        )
+        varying = lal_parameters | self._body_parameters(binary)
+        setters = [_setter(key) for key in varying]
+        masses = binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI
+        columns = np.broadcast_arrays(*masses, binary.chi_1, binary.chi_2, *varying.values())
         rows = np.hstack(columns).tolist()
         strain = np.zeros((len(rows), len(dense)), complex)
         for index, (mass_1, mass_2, chi_1, chi_2, *values) in enumerate(rows):
             for setter, value in zip(setters, values, strict=True):
                 setter(options, value)
+            if min(mass_1, mass_2, *values[len(lal_parameters) :]) < 0:
+                strain[index] = np.nan
+                continue
             try:
                 plus, _ = lalsimulation.SimInspiralChooseFDWaveformSequence(
                     *(0.0, mass_1, mass_2, 0.0, 0.0, chi_1, 0.0, 0.0, chi_2),
@@ -100,66 +115,99 @@ class LALWaveform(Baseline):
                     raise
                 strain[index] = np.nan
             else:
-                strain[index] = plus.data.data
+                strain[index] = plus.data.data[: len(dense)]
         chirp = inspiral_phase(dense, binary)
         phase = unwrapped_phase(np.log(dense), -np.angle(strain), strain != 0, chirp)
         return Harmonic(np.abs(strain[:, wanted]), phase[:, wanted], np.full(len(rows), np.inf))
 
     def band(self, settings: Settings) -> tuple[float, float]:
-        settings = _DEFAULTS | settings
+        settings = self._filled(settings)
         return settings["minimum_frequency"], settings["maximum_frequency"]
 
-    def lal_parameters(self, theory: Theory, values: Columns) -> Columns:
-        return theory.lal_parameters(**values)
+    def lal_parameters(self, theory: Theory, values: Columns, settings: Settings) -> Columns:
+        native = theory.lal_parameters(**values)
+        # TaylorF2 lacks the negative orders. It is all inspiral, so the theory's own phase serves.
+        if native and self._approximant(settings) == "TaylorF2" and not theory.needs_lal:
+            return {} if any(_ignores(self, "TaylorF2", key, True) for key in native) else native
+        return native
 
     def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:
-        _check_theory(self, theory, approximant_of(settings), uniform)
-        for key in settings.keys() - _DEFAULTS.keys() - _BILBY_SETTINGS:
+        approximant = self._approximant(settings)
+        check_approximant(approximant)
+        for key in settings.keys() - PIPE_SETTINGS - {"lal_waveform_dictionary"}:
             if _setter(key) is None:
                 raise InputError(f"LAL has no waveform argument {key}. Correct or remove it.")
+        examples = {parameter.name: 1.0 for parameter in theory.parameters}
+        keys = self.lal_parameters(theory, examples, settings)
+        for key in keys:
+            if _ignores(self, approximant, key, uniform):
+                only = not _ignores(self, approximant, key, True)
+                raise InputError(
+                    f"LAL's {approximant} ignores {theory.name}"
+                    + " in relative binning and multibanding" * only
+                    + f". Use another approximant. {theory.name} is {theory.reference}."
+                )
+        known = (*_ONLY_QUADRUPOLE, *_SEPARABLE_MODES)
+        if not (keys or theory.propagation or self._family(settings) in known):
+            raise InputError(
+                f"{theory.name} changes each harmonic differently, which is not possible with "
+                f"{approximant}. Use one of {', '.join(known)}."
+            )
+
+    def harmonics(self, settings: Settings) -> dict[int, Settings]:
+        if self._family(settings) not in _SEPARABLE_MODES:
+            return {2: {}}
+        modes = settings.get("mode_array") or [(n, s * m) for n, m in _MODES for s in (1, -1)]
+        if self._family(settings) == "IMRPhenomXPHM":  # it takes only positive m
+            modes = [mode for mode in modes if int(mode[1]) > 0]
+        return {
+            m: {"mode_array": [mode for mode in modes if abs(int(mode[1])) == m]}
+            for m in {abs(int(mode[1])) for mode in modes}
+        }
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
-        return approximant_of(settings) in _ONLY_QUADRUPOLE
+        return self._family(settings) in _ONLY_QUADRUPOLE
 
     def why_not_one_harmonic(self, settings: Settings) -> str | None:
-        if approximant_of(settings) not in ONE_HARMONIC:
-            return f"{approximant_of(settings)} is not one of {', '.join(ONE_HARMONIC)}"
+        if self._family(settings) not in ONE_HARMONIC:
+            return f"{self._approximant(settings)} is not one of {', '.join(ONE_HARMONIC)}"
         if settings.get("pn_amplitude_order", 0) != 0:
             return "pn_amplitude_order is not 0"
         return None
 
 
-_BILBY_SETTINGS = {"mode_array", "numerical_relativity_file", "lal_waveform_dictionary"}
+class NeutronStars(BlackHoles):
+    arguments = (*BlackHoles.arguments, "lambda_1", "lambda_2")
+    # The second is a WaveformGenerator's default, and passes lambda_1 and lambda_2 through.
+    conversions = (conversion.convert_to_lal_binary_neutron_star_parameters, *Baseline.conversions)
+    _on_grid = staticmethod(source.lal_binary_neutron_star)
+    _on_sequence = staticmethod(source.binary_neutron_star_frequency_sequence)
+    _default_approximant = "IMRPhenomPv2_NRTidal"
+    _example_masses = (1.5, 1.3)
 
+    def _body_parameters(self, binary: Binary) -> Columns:
+        # LAL derives a quadrupole from the tides only while it is zero, and then leaves it set.
+        quadrupoles = {"dQuadMon1": 0.0, "dQuadMon2": 0.0}
+        return {"TidalLambda1": binary.lambda_1, "TidalLambda2": binary.lambda_2, **quadrupoles}
 
-def _setter(key: str) -> Any:
-    return getattr(lalsimulation, f"SimInspiralWaveformParamsInsert{key}", None)
+    def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:
+        if theory.black_holes_only:
+            raise InputError(f"{theory.name} is a test of black holes. Use binary_black_hole.")
+        super().check(theory, settings, uniform=uniform)
 
 
 @cache
-def _check_theory(baseline: LALWaveform, theory: Theory, approximant: str, uniform: bool) -> None:
-    """LAL ignores some deviations in some approximants without a word, so try each one."""
-    check_approximant(approximant)
-    keys = theory.lal_parameters(**{parameter.name: 1.0 for parameter in theory.parameters})
-    if not keys and not theory.propagation and approximant not in _ONLY_QUADRUPOLE:
-        raise InputError(
-            f"{theory.name} changes each harmonic differently, which is not possible with "
-            f"{approximant}. Use one of {', '.join(_ONLY_QUADRUPOLE)}."
+def _ignores(baseline: BlackHoles, approximant: str, key: str, uniform: bool) -> bool:
+    """LAL ignores some deviations in some approximants without a word, so try it."""
+    frequency = np.arange(0 if uniform else 20, 1024.5, 0.5)
+    binary = dict.fromkeys(baseline.arguments, 0.0) | {"luminosity_distance": 400.0}
+    binary["mass_1"], binary["mass_2"] = baseline._example_masses
+    settings = {"waveform_approximant": approximant, "reference_frequency": 20.0}
+    try:
+        gr, changed = (
+            baseline.polarizations(frequency, binary, settings | extra, uniform=uniform) or {}
+            for extra in ({}, {key: 0.1})
         )
-    frequency = np.arange(0 if uniform else 20, 512.5, 0.5)
-    binary = dict.fromkeys(baseline.arguments, 0.0)
-    binary.update(mass_1=20.0, mass_2=15.0, luminosity_distance=400.0)
-
-    def strain(**extra: float) -> Array:
-        settings = {"waveform_approximant": approximant, "reference_frequency": 20.0, **extra}
-        polarizations = baseline.polarizations(frequency, binary, settings, uniform=uniform)
-        assert polarizations is not None
-        return polarizations["plus"]
-
-    for key in keys:
-        if np.array_equal(strain(), strain(**{key: 0.1})):
-            where = "" if uniform else " in relative binning and multibanding"
-            raise InputError(
-                f"LAL's {approximant} ignores {theory.name} ({key}){where}. "
-                "Use an IMRPhenomX approximant."
-            )
+    except RuntimeError:  # some approximants do refuse
+        return True
+    return np.array_equal(gr["plus"], changed["plus"])

@@ -1,6 +1,6 @@
 """Baseline × theory: the one piece of code behind every source model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from inspect import Parameter, Signature
@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Columns
+from ..arrays import Array, Columns, Values
 from ..errors import InputError, suggestion
 from ..theories import Binary, Theory, get_theory, theory_names
 from .baseline import Baseline, Harmonic, Settings
-from .lal_waveform import LALWaveform
+from .guards import forget_last_call, guard
+from .lal_waveform import BlackHoles, NeutronStars
 from .stationary_phase import StationaryPhase, inspiral_phase, isco_frequency
 
 BASELINES: dict[str, Baseline] = {
     "binary_black_hole_2pn": StationaryPhase(),
-    "binary_black_hole": LALWaveform(),
+    "binary_black_hole": BlackHoles(),
+    "binary_neutron_star": NeutronStars(),
 }
 
 
@@ -67,35 +69,69 @@ class Model:
             chosen = edges
         uniform = chosen is None
         frequency = frequency if uniform else np.asarray(chosen, float)
-        self.baseline.check(self.theory, settings, uniform=uniform)
+        self.check(parameters, settings, uniform=uniform)
 
-        values = {name: parameters[name] for name in self.deviations}
-        native = self.baseline.lal_parameters(self.theory, values)
+        native, ours = self._split(parameters, settings)
         arguments = {name: parameters[name] for name in self.baseline.arguments}
-        strain = self.baseline.polarizations(
-            frequency, arguments, settings | native, uniform=uniform
-        )
-        if strain is None or native or not values:
-            return strain
-        present = (strain["plus"] != 0) & (frequency > 0)
         binary = Binary.from_parameters(arguments)
-        factor = np.zeros(len(frequency), complex)
-        factor[present] = np.exp(-1j * self.theory.phase(frequency[present], binary, **values))
-        return {mode: h * factor for mode, h in strain.items()}
+        generated = any(not part.propagation for part in ours)
+        total = {
+            "plus": np.zeros(len(frequency), complex),
+            "cross": np.zeros(len(frequency), complex),
+        }
+        for m, only in (self.baseline.harmonics(settings) if generated else {2: {}}).items():
+            strain = self.baseline.polarizations(
+                frequency, arguments, settings | native | only, uniform=uniform
+            )
+            if strain is None or not ours:
+                return strain
+            present = ((strain["plus"] != 0) | (strain["cross"] != 0)) & (frequency > 0)
+            phase, amplitude = _change(ours, frequency[present], binary, parameters, m)
+            factor = amplitude * np.exp(-1j * phase)
+            for name, polarization in total.items():
+                polarization[present] += strain[name][present] * factor
+        return total
+
+    def check(self, parameters: Columns, settings: Settings, *, uniform: bool) -> None:
+        if "frequency_nodes_linear" in settings:
+            raise InputError("a reduced basis built for GR cannot hold these models. Use another.")
+        for part in self.theory.parts:
+            self.baseline.check(part, settings, uniform=uniform)
+            part.check(not self.baseline.phase_is_a_factor(settings), **part.own(parameters))
+
+    def _split(self, parameters: Columns, settings: Settings) -> tuple[Columns, list[Theory]]:
+        """What LAL is to apply, and the theories that are left for us."""
+        native: Columns = {}
+        ours = []
+        for part in self.theory.parts:
+            keys = self.baseline.lal_parameters(part, part.own(parameters), settings)
+            native |= keys
+            ours += [part] if part.parameters and not keys else []
+        return native, ours
 
     def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Harmonic:
-        """The dominant harmonic of many binaries. The distance affects only the phase."""
+        """The dominant harmonic of many binaries. The distance matters only to the theory."""
         names = [name for name in self.arguments if name in parameters]
         arrays = np.broadcast_arrays(*(np.reshape(parameters[name], (-1, 1)) for name in names))
         columns = dict(zip(names, arrays, strict=True))
-        values = {name: columns[name] for name in self.deviations}
         binary = Binary.from_parameters(columns)
-        native = self.baseline.lal_parameters(self.theory, values)
-        harmonic = self.baseline.harmonic(frequency, binary, native, settings)
-        if native:
-            return harmonic
-        change = self.theory.phase(frequency, binary, **values)
-        return replace(harmonic, phase=harmonic.phase + change)
+        native, ours = self._split(columns, settings)
+        gr = self.baseline.harmonic(frequency, binary, native, settings)
+        phase, amplitude = _change(ours, frequency, binary, columns, 2)
+        return Harmonic(gr.amplitude * amplitude, gr.phase + phase, gr.last_frequency)
+
+    def depends_on_distance(self, parameters: Columns) -> bool:
+        """Whether the theory's effect on any of these binaries changes with distance."""
+        near, far = (
+            np.broadcast_arrays(
+                *_change(self.theory.parts, np.array([[25.0], [100.0]]), binary, parameters, 2)
+            )
+            for binary in (
+                Binary.from_parameters(parameters | {"luminosity_distance": distance})
+                for distance in (100.0, 1000.0)
+            )
+        )
+        return not np.allclose(near, far, rtol=1e-12, atol=0)
 
     def arrival_times(self, low: float, high: float, binary: Binary, values: Columns) -> Array:
         """When frequencies across a band arrive, in seconds after the GR coalescence.
@@ -112,6 +148,18 @@ class Model:
         return (phase(frequency + step) - phase(frequency - step)) / (4 * np.pi * step)
 
 
+def _change(
+    theories: Sequence[Theory], frequency: Array, binary: Binary, parameters: Columns, m: int
+) -> tuple[Values, Values]:
+    """δΨ and the amplitude factor of harmonic m. An effect at the source gives (m/2) δΨ(2f/m)."""
+    phase, amplitude = 0.0, 1.0
+    for theory in theories:
+        ratio, values = 1 if theory.propagation else m / 2, theory.own(parameters)
+        phase = phase + ratio * theory.phase(frequency / ratio, binary, **values)
+        amplitude = amplitude * theory.amplitude(frequency / ratio, binary, **values)
+    return phase, amplitude
+
+
 @cache
 def _function(model: Model) -> Callable[..., Any]:
     names = model.arguments
@@ -121,7 +169,13 @@ def _function(model: Model) -> Callable[..., Any]:
         if missing := [name for name in names[len(args) :] if name not in kwargs]:
             raise TypeError(f"{model.path} needs {', '.join(missing)}")
         parameters.update({name: kwargs.pop(name) for name in names[len(args) :]})
-        return model.polarizations(frequency_array, parameters, kwargs)
+        try:
+            strain = model.polarizations(frequency_array, parameters, kwargs)
+            guard(model, parameters, kwargs, strain)
+        except Exception:
+            forget_last_call()
+            raise
+        return strain
 
     # bilby passes on only the parameters that the signature names.
     named = [Parameter(n, Parameter.POSITIONAL_OR_KEYWORD) for n in ("frequency_array", *names)]

@@ -19,6 +19,7 @@ SPINS = (
     *(name.format(body) for name in ("chi_{}", "a_{}", "tilt_{}", "cos_tilt_{}") for body in "12"),
     *("chi_1_in_plane", "chi_2_in_plane", "phi_12", "phi_jl"),
 )
+TIDES = ("lambda_1", "lambda_2", "lambda_tilde", "delta_lambda_tilde")
 DISTANCES = ("luminosity_distance", "redshift", "comoving_distance")
 INCLINATIONS = ("theta_jn", "cos_theta_jn")
 
@@ -26,7 +27,8 @@ INCLINATIONS = ("theta_jn", "cos_theta_jn")
 def spellings(arguments: tuple[str, ...]) -> set[str]:
     """A source model's arguments, and the other names that bilby can convert to them."""
     spins = SPINS if "a_1" in arguments else ()
-    return {*arguments, *MASSES, *DISTANCES, *INCLINATIONS, *spins, "delta_phase"}
+    tides = TIDES if "lambda_1" in arguments else ()
+    return {*arguments, *MASSES, *DISTANCES, *INCLINATIONS, *spins, *tides, "delta_phase"}
 
 
 def sky_keys(likelihood: Any, priors: Any) -> tuple[str, str]:
@@ -82,6 +84,8 @@ def with_distances(columns: Columns) -> Columns:
 
 def to_source_arguments(columns: Columns) -> Columns:
     """Adds the parameters that source models take."""
+    if any(key in columns for key in TIDES):
+        return conversion.convert_to_lal_binary_neutron_star_parameters(with_distances(columns))[0]
     return conversion.convert_to_lal_binary_black_hole_parameters(with_distances(columns))[0]
 
 
@@ -105,9 +109,11 @@ def with_derived(columns: Columns, theory: Theory) -> Columns:
         }
     else:
         columns = {key: value for key, value in columns.items() if key not in SPINS}
-    values = {parameter.name: columns[parameter.name] for parameter in theory.parameters}
+    if "lambda_1" in columns:
+        tides = binary.lambda_1, binary.lambda_2, binary.mass_1, binary.mass_2
+        derived["lambda_tilde"] = conversion.lambda_1_lambda_2_to_lambda_tilde(*tides)
     return columns | {
         key: value
-        for key, value in (derived | theory.derived(binary, **values)).items()
+        for key, value in (derived | theory.derived(binary, **theory.own(columns))).items()
         if key not in columns
     }

@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays import Array, Columns, Values
 from ..theories import Binary
 from ..theories.dispersion import MEGAPARSEC
-from ..theories.post_newtonian import phi_2
+from ..theories.post_newtonian import phi_2, phi_4
 from .baseline import Baseline, Harmonic, Settings
 
 
@@ -24,9 +24,8 @@ def isco_frequency(binary: Binary) -> Values:
 def inspiral_phase(frequency: Values, binary: Binary) -> Values:
     """Ψ without its constant."""
     eta, v = binary.eta, binary.velocity(frequency)
-    phi_4 = 15293365 / 508032 + 27145 / 504 * eta + 3085 / 72 * eta**2
     v2 = v * v
-    series = 1 + v2 * (phi_2(eta) + v * (v * phi_4 - 16 * np.pi))
+    series = 1 + v2 * (phi_2(eta) + v * (v * phi_4(eta) - 16 * np.pi))
     return 3 / (128 * eta) * series / (v2 * v2 * v)
 
 

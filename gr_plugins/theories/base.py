@@ -12,23 +12,26 @@ from .cosmology import redshift
 
 @dataclass(frozen=True)
 class Binary:
-    """Detector-frame masses in M☉, distance in Mpc, and spins along the orbital axis."""
+    """Detector-frame masses in M☉, distance in Mpc, aligned spins and tidal deformabilities."""
 
     mass_1: Values
     mass_2: Values
     luminosity_distance: Values
     chi_1: Values = 0.0
     chi_2: Values = 0.0
+    lambda_1: Values = 0.0
+    lambda_2: Values = 0.0
 
     @classmethod
     def from_parameters(cls, parameters: Columns) -> "Binary":
         """From the arguments of a bilby source model."""
-        spins = (
+        chi_1, chi_2 = (
             parameters.get(f"a_{body}", 0.0) * np.cos(parameters.get(f"tilt_{body}", 0.0))
             for body in (1, 2)
         )
+        tides = parameters.get("lambda_1", 0.0), parameters.get("lambda_2", 0.0)
         masses = parameters["mass_1"], parameters["mass_2"]
-        return cls(*masses, parameters["luminosity_distance"], *spins)
+        return cls(*masses, parameters["luminosity_distance"], chi_1, chi_2, *tides)
 
     @property
     def total_mass_seconds(self) -> Values:
@@ -61,10 +64,14 @@ class Parameter:
     unit: str = ""
     latex: str = ""
     power: float = 1
+    setting: bool = False
+    """True for a number, such as an exponent, that chooses the test and is always fixed."""
 
     @property
     def null(self) -> float:
-        """The value that gives GR."""
+        """The value that gives GR. For a setting, its default."""
+        if self.setting:
+            return float(self.default_prior.peak)
         return 0.0 if self.power > 0 else np.inf
 
     def strength(self, value: Values) -> Values:
@@ -90,10 +97,30 @@ class Theory:
     reference: str = ""
     propagation: bool = False
     """True if the effect builds up on the way to us, and so acts alike on every harmonic."""
+    needs_lal: bool = False
+    """True if only `lal_parameters` can apply the theory."""
+    black_holes_only: bool = False
+
+    @property
+    def parts(self) -> tuple["Theory", ...]:
+        return (self,)
+
+    def own(self, columns: Columns) -> Columns:
+        """This theory's parameters, from among others."""
+        return {parameter.name: columns[parameter.name] for parameter in self.parameters}
 
     def phase(self, frequency: Values, binary: Binary, *args: Values, **values: Values) -> Values:
         """δΨ in radians of the dominant harmonic, so that h = h_GR exp(−i δΨ)."""
         raise NotImplementedError
+
+    def amplitude(
+        self, frequency: Values, binary: Binary, *args: Values, **values: Values
+    ) -> Values:
+        """The factor on the dominant harmonic's amplitude."""
+        return 1.0
+
+    def check(self, higher_modes: bool, *args: Values, **values: Values) -> None:
+        """Raise InputError for values that cannot be measured. These are numbers, not arrays."""
 
     def lal_parameters(self, *args: Values, **values: Values) -> Columns:
         """LAL's own settings for this theory, if any. LAL baselines use them instead of `phase`."""

@@ -1,36 +1,52 @@
 """Finding the installed theories."""
 
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 
 from ..errors import InputError, suggestion
 from .base import Parameter, Theory
+from .combined import JOINER, Combined
 
 GROUP = "gr_plugins.theories"
 GR = "general_relativity"
 
 
+@cache
+def _registered() -> EntryPoints:
+    return entry_points(group=GROUP)
+
+
 def theory_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    return sorted(_registered().names)
 
 
 @cache
 def known_parameters() -> dict[str, Parameter]:
-    """The deviations of every installed theory, by name."""
-    return {p.name: p for name in theory_names() for p in get_theory(name).parameters}
+    """The deviations of every installed theory that loads, by name."""
+    parameters: dict[str, Parameter] = {}
+    for name in theory_names():
+        with suppress(InputError):
+            parameters |= {p.name: p for p in get_theory(name).parameters if not p.setting}
+    return parameters
 
 
 @cache
 def get_theory(name: str) -> Theory:
-    """The theory that an installed package registers under this name."""
-    targets = {entry.value: entry for entry in entry_points(group=GROUP, name=name)}
+    """The theory that an installed package registers under this name, or several joined."""
+    targets = {entry.value: entry for entry in _registered() if entry.name == name}
+    if not targets and JOINER in name:
+        return Combined([get_theory(part) for part in name.split(JOINER)])
     if not targets:
         raise InputError(f"there is no theory {name}. {suggestion(name, theory_names())}")
     if len(targets) > 1:
         raise InputError(f"{' and '.join(targets)} are both registered as {name}. Uninstall one.")
     [(target, entry)] = targets.items()
-    loaded = entry.load()
-    theory = loaded() if isinstance(loaded, type) else loaded
+    try:
+        loaded = entry.load()
+        theory = loaded() if isinstance(loaded, type) else loaded
+    except Exception as error:  # a plugin's code can fail in any way
+        raise InputError(f"the theory {name} ({target}) does not load: {error!r}.") from None
     if not isinstance(theory, Theory):
         raise InputError(f"{target} must subclass gr_plugins.theories.Theory to be a theory.")
     theory.name = name

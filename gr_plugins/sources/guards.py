@@ -1,0 +1,129 @@
+"""Stopping bilby's own likelihoods where they would silently be wrong for a model.
+
+bilby tells a source model nothing about its caller, so this looks up the call stack. That is the
+only check that needs no action from the user.
+"""
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from bilby.gw.likelihood import GravitationalWaveTransient, MBGravitationalWaveTransient
+
+from ..arrays import Array, Columns
+from ..errors import InputError
+from ..theories import Binary
+from .baseline import Settings
+
+if TYPE_CHECKING:
+    from .model import Model
+
+_USE_OURS = "or use the likelihood gr_plugins.inference.FastLikelihood"
+_DEPTH = 8
+_TOLERANCE = 0.25  # in ln L
+_FIRST_CALLS, _THEN_EVERY = 32, 200
+
+
+def _callers() -> Iterator[tuple[FrameType, Any]]:
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_DEPTH):
+        if frame is None:
+            return
+        if frame.f_code.co_varnames[:1] == ("self",):
+            yield frame, frame.f_locals["self"]
+        frame = frame.f_back
+
+
+def forget_last_call() -> None:
+    """After an error, bilby's generator would answer the same call with the waveform before it."""
+    for _, caller in _callers():
+        if isinstance(cache := getattr(caller, "_cache", None), dict) and "parameters" in cache:
+            cache["parameters"] = None
+
+
+def guard(model: "Model", parameters: Columns, settings: Settings, strain: Any) -> None:
+    """`strain` is what the model is about to return."""
+    frames = [pair for pair in _callers() if isinstance(pair[1], GravitationalWaveTransient)]
+    if not frames or hasattr(frames[0][1], "reconstruct"):
+        return
+    frame, likelihood = frames[0]
+    if likelihood.distance_marginalization and model.depends_on_distance(parameters):
+        raise InputError(
+            f"bilby's distance marginalisation is wrong for {model.theory_name}, whose effect "
+            f"changes with distance. Set distance-marginalization = False, {_USE_OURS}."
+        )
+    if likelihood.phase_marginalization and not model.baseline.phase_is_a_factor(settings):
+        raise InputError(
+            "bilby's phase marginalisation is wrong for a waveform that may have higher modes. "
+            "Set phase-marginalization = False."
+        )
+    evaluating = all(f.f_code.co_name.startswith("log_likelihood") for f, _ in frames)
+    on_grid = strain is None or len(strain["plus"]) == len(
+        likelihood.interferometers.frequency_array
+    )
+    if evaluating and not on_grid:
+        point = frame.f_locals["parameters"]
+        point = point | likelihood.get_sky_frame_parameters(point)
+        if isinstance(likelihood, MBGravitationalWaveTransient):
+            _check_bands(model, parameters, likelihood, point["geocent_time"])
+        _spot_check(model, parameters, settings, strain, likelihood, point)
+
+
+def _check_bands(model: "Model", parameters: Columns, likelihood: Any, time: float) -> None:
+    """Each band after the first keeps only the end of the segment, as much as a GR chirp needs."""
+    network = likelihood.interferometers
+    if likelihood.time_marginalization:
+        time = likelihood.priors["geocent_time"].rescale(0.5)
+    until_end = network.start_time + network.duration - time
+    binary, values = Binary.from_parameters(parameters), model.theory.own(parameters)
+    nulls = {parameter.name: parameter.null for parameter in model.theory.parameters}
+    for index, duration in list(enumerate(likelihood.durations))[1:]:
+        band = (
+            likelihood.fb_dfb[index][0] - likelihood.fb_dfb[index][1],
+            likelihood.fb_dfb[index + 1][0],
+        )
+        times, in_gr = (model.arrival_times(*band, binary, v) for v in (values, nulls))
+        outside = (times > until_end) | (times < until_end - duration)
+        if np.any(outside & (np.abs(times - in_gr) > 0.01)):
+            raise InputError(
+                f"{model.theory_name} at {values} moves the signal out of the multiband "
+                "likelihood's bands, which assume a GR chirp. Narrow the prior, raise "
+                f"post-trigger-duration and minimum_banding_duration, {_USE_OURS}."
+            )
+
+
+def _spot_check(
+    model: "Model",
+    parameters: Columns,
+    settings: Settings,
+    strain: dict[str, Array],
+    likelihood: Any,
+    point: Columns,
+) -> None:
+    """Compares with the exact likelihood now and then, at points good enough to matter."""
+    calls, best = getattr(likelihood, "_gr_plugins_checks", (0, -np.inf))
+    likelihood._gr_plugins_checks = calls + 1, best
+    if calls >= _FIRST_CALLS and calls % _THEN_EVERY:
+        return
+    network = likelihood.interferometers
+    chosen = ("frequencies", "frequency_bin_edges", "fiducial")
+    whole = {key: value for key, value in settings.items() if key not in chosen}
+    whole.setdefault("minimum_frequency", min(ifo.minimum_frequency for ifo in network))
+    full = model.polarizations(network.frequency_array, parameters, whole)
+    overlaps, norms = np.zeros(2, complex), np.zeros(2)
+    for ifo in network:
+        quick = likelihood.calculate_snrs(strain, ifo, return_array=False, parameters=point)
+        signal = ifo.get_detector_response(full, point)
+        overlaps += quick.d_inner_h, ifo.inner_product(signal)
+        norms += np.real([quick.optimal_snr_squared, ifo.optimal_snr_squared(signal)])
+    marginalised = likelihood.phase_marginalization
+    approximate, exact = (np.abs(overlaps) if marginalised else overlaps.real) - norms / 2
+    likelihood._gr_plugins_checks = calls + 1, max(best, exact)
+    if max(approximate, exact) > max(best - 10, 10) and abs(approximate - exact) > _TOLERANCE:
+        raise InputError(
+            f"{type(likelihood).__name__} gives ln L = {approximate:.2f} for {model.path} where "
+            f"the exact value is {exact:.2f}. Refine its bins or its fiducial point, end the band "
+            f"below any cut in the waveform, {_USE_OURS}."
+        )
