@@ -111,7 +111,7 @@ def test_calibration_envelopes_are_honoured_by_run_and_export(shared, folder):
         ("gr_signal", 150.67, 0.05, 15.81, (0.25, 0.08)),
         ("graviton_signal", 148.97, 0.5, 15.227, (0.3, 0.02)),
         ("GW150914", 262.74, 0.1, 15.92, (0.4, 0.05)),
-        ("GW151226", 49.17, 0.1, 15.59, (0.4, 0.05)),
+        ("GW151226", 49.13, 0.1, 15.618, (0.4, 0.05)),
     ],
 )
 def test_reference_cases_under_bilby_pipe(shared, folder, case, ln_b, level, point, tolerances):
@@ -136,6 +136,7 @@ EXECUTE = $(LOCAL_DIR)/execute
 LOCK = $(LOCAL_DIR)/log
 RUN = $(LOCAL_DIR)/log
 SBIN = $(RELEASE_DIR)/sbin
+BIN = $(RELEASE_DIR)/bin
 LIBEXEC = $(RELEASE_DIR)/libexec/condor
 DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
 NETWORK_INTERFACE = 127.0.0.1
@@ -158,6 +159,7 @@ NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_CYCLE_DELAY = 1
 SCHEDD_INTERVAL = 2
 UPDATE_INTERVAL = 2
+DAGMAN_USE_STRICT = 0
 RUNBENCHMARKS = False
 STARTD_DETECT_GPUS =
 """

@@ -231,7 +231,7 @@ def test_data_without_a_signal_are_flagged(write_ini):
         ("gr_signal", 150.87, 150.67, 0.05, 15.81, 0.08),
         ("graviton_signal", None, 148.97, 0.5, 15.227, 0.02),
         ("GW150914", 264.25, 262.74, 0.1, 15.92, 0.05),
-        ("GW151226", 50.52, 49.08, 0.1, 15.66, 0.05),
+        ("GW151226", 50.52, 49.13, 0.1, 15.618, 0.05),
     ],
 )
 def test_reference_cases(shared, tmp_path, case, gr, graviton, level, point, tolerance):

@@ -16,12 +16,12 @@ from scipy.stats import chi2
 import gr_plugins
 
 # ln B of GR and of the graviton, quantiles of log10 λg, and the tolerances of the two.
-# GW151226's are from exact_reference.py with its default settings.
+# GW151226's are from exact_reference.py as docs/validation.md describes.
 REFERENCES = {
     "gr_signal": (150.87, 150.67, {0.05: 15.81}, 0.25, 0.08),
     "graviton_signal": (None, 148.97, {0.05: 15.118, 0.5: 15.227, 0.95: 15.335}, 0.3, 0.02),
     "GW150914": (264.25, 262.74, {0.1: 15.92, 0.5: 16.14}, 0.4, 0.05),
-    "GW151226": (50.52, 49.08, {0.1: 15.661, 0.5: 16.001}, 0.4, 0.05),
+    "GW151226": (50.52, 49.13, {0.1: 15.618, 0.5: 15.978}, 0.4, 0.05),
 }
 SEEDS = 5
 

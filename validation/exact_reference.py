@@ -73,6 +73,7 @@ def main():
     parser.add_argument("theory", choices=["general_relativity", "massive_graviton"])
     parser.add_argument("out", type=Path)
     parser.add_argument("--live", type=int, default=1500)
+    parser.add_argument("--samples", type=int, default=10000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--within", nargs=3, action="append", default=[], metavar="KEY LOW HIGH")
     options = parser.parse_args()
@@ -105,7 +106,7 @@ def main():
         seed=options.seed,
         filepath=options.out.with_suffix(".hdf5"),
     )
-    sampler.run(n_eff=10000, discard_exploration=True)
+    sampler.run(n_eff=options.samples, discard_exploration=True)
     points, ln_weights, _ = sampler.posterior()
     levels = [0.05, 0.1, 0.5, 0.95]
     quantiles = np.quantile(

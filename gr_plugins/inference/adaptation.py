@@ -122,7 +122,7 @@ def refit(
         floors = [0.03, 0.02, 0.5]
         if space.deviation:
             # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
-            histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation.histogram
+            histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation_histogram
             parts += [HistogramLedMixture(histogram, mixture) for histogram in histograms]
             floors = [0.03, 0.02, 0.15, 0.25, 0.08]
         templates = Proposal.fit(space, parts, floors, points, weights)

@@ -38,7 +38,7 @@ class Samples:
     calibration: Array
     ln_prior_ratio: Array
     ln_flat_weights: Array
-    """The templates' weights under a prior that is flat in the deviation's strength."""
+    """The templates' weights under a prior that is flat in the deviation's coordinate."""
     picks: Picks
     ln_pool_squares: float
     """ln Σ (the weight that one row of a pool carries)². The pools' noise is shared."""
@@ -113,7 +113,7 @@ def _batch(integrand: Integrand, plan: Plan, rng: np.random.Generator) -> Sample
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
     ln_flat = ln_ratio + picks.ln_likelihood
     if integrand.intrinsic.deviation:
-        ln_flat -= integrand.intrinsic.deviation.ln_density(points[:, 0])
+        ln_flat -= integrand.intrinsic.ln_deviation_density(points, columns)
     return Samples(BATCH, points, calibration, ln_ratio, ln_flat, picks, ln_squares)
 
 

@@ -1,7 +1,7 @@
 """The parameters that shape a template, in coordinates that make the likelihood's ridges straight.
 
 The masses become Mc^(−5/3), in which the phase is linear, and a mass ratio. A deviation becomes
-its strength. If its effect grows with distance, the strength is that of the *effective* value,
+the coefficient of its term in the phase. If its effect grows with distance, that is for the *effective* value,
 which gives the same phase at one reference distance. Templates then do not involve distance, and
 the user's prior on the true value is applied afterwards, as a weight.
 """
@@ -90,16 +90,11 @@ class EffectiveDeviation:
             ratio = np.abs(np.divide(there, here)) * np.ones_like(distance)
         return ratio ** (1 / self.parameter.power)
 
-    @cached_property
-    def histogram(self) -> Histogram:
-        """Roughly `ln_density`."""
-        values = self.prior.rescale(np.linspace(1e-9, 1 - 1e-9, 129))
-        return Histogram(np.sort(self.parameter.strength(values)), np.full(128, 1 / 128))
-
-    def ln_density(self, strength: Array) -> Array:
-        """The sampler's prior, as a density of the strength."""
-        value = self.parameter.value(strength)
-        return ln_prob(self.prior, value) + np.log(np.abs(value / strength / self.parameter.power))
+    def gain(self, arguments: Columns) -> Values:
+        """The phase for a unit of strength, over that of an example binary."""
+        unit = {self.parameter.name: self._example[self.parameter.name]}
+        with np.errstate(all="ignore"):
+            return np.abs(self._phase(50.0, arguments | unit) / self._phase(50.0, self._example))
 
 
 def depends_on_distance(model: Model, priors: Any) -> bool:
@@ -142,6 +137,33 @@ class IntrinsicSpace:
         order = (*self._masses[1:], *self._plain, *self._masses[:1])
         self.priors |= {key: priors[key] for key in order}
         self.dimension = len(self.priors)
+        self._gain_varies = False
+        if self.deviation:
+            draws = to_source_arguments(draw_unconstrained(priors, 8, np.random.default_rng(0)))
+            draws["luminosity_distance"] = self.deviation.reference_distance
+            gains = self.deviation.gain(draws)
+            self._gain_varies = bool(np.all(gains > 0) and np.ptp(gains) > 1e-6)
+
+    def _gain(self, columns: Columns) -> Values:
+        """The first coordinate over the strength. It makes that coordinate the phase's own."""
+        if not (self.deviation and self._gain_varies):
+            return 1.0
+        with np.errstate(all="ignore"):
+            return self.deviation.gain(self.template_arguments(columns))
+
+    @cached_property
+    def deviation_histogram(self) -> Histogram:
+        """Roughly the prior of the first coordinate."""
+        unit = np.random.default_rng(0).random((1025, self.dimension))
+        unit[:, 0] = np.linspace(1e-9, 1 - 1e-9, 1025)
+        return Histogram(np.sort(self.from_unit(unit)[:, 0])[::8], np.full(128, 1 / 128))
+
+    def ln_deviation_density(self, points: Array, columns: Columns) -> Array:
+        """The prior of the first coordinate, given the others. `columns` are the points' own."""
+        assert self.deviation
+        value = columns[self.deviation.name]
+        slope = value / points[:, 0] / self.deviation.parameter.power
+        return ln_prob(self.deviation.prior, value) + np.log(np.abs(slope))
 
     def from_unit(self, unit: Array) -> Array:
         """Coordinates from the prior's quantiles."""
@@ -149,7 +171,8 @@ class IntrinsicSpace:
         columns = {key: prior.rescale(quantiles) for (key, prior), quantiles in pairs}
         coordinates = [columns[key] for key in self._plain]
         if self.deviation:
-            coordinates.insert(0, self.deviation.parameter.strength(columns[self.deviation.name]))
+            strength = self.deviation.parameter.strength(columns[self.deviation.name])
+            coordinates.insert(0, strength * self._gain(columns))
         if self._masses:
             masses = conversion.generate_mass_parameters(to_source_arguments(self.fixed | columns))
             ratio = (
@@ -165,10 +188,12 @@ class IntrinsicSpace:
     def parameters(self, points: Array) -> Columns:
         """The parameters that `priors` names. They are NaN where the coordinates mean nothing."""
         columns = dict(zip(self.priors, points.T, strict=True))
-        if self.deviation:
-            columns[self.deviation.name] = self.deviation.parameter.value(points[:, 0])
         if self._masses:
             columns |= self._mass_pair(points[:, -1], points[:, self._ratio], columns)
+        if self.deviation:
+            with np.errstate(all="ignore"):
+                strength = points[:, 0] / self._gain(columns)
+            columns[self.deviation.name] = self.deviation.parameter.value(strength)
         return columns
 
     def _mass_pair(self, chirp: Array, ratio: Array, columns: Columns) -> Columns:
@@ -200,7 +225,7 @@ class IntrinsicSpace:
             total += ln_prob(self.priors[key], columns[key])
         with np.errstate(all="ignore"):
             if self.deviation:
-                total += self.deviation.ln_density(points[:, 0])
+                total += self.ln_deviation_density(points, columns)
             if self._masses:
                 chirp, ratio = points[:, -1], points[:, self._ratio]
                 # A complex step differentiates to full precision, even next to η = 1/4.

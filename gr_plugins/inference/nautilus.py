@@ -1,5 +1,6 @@
 """nautilus as a bilby sampler. It keeps the thin ridges that random-walk nested sampling loses."""
 
+import sys
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -52,7 +53,9 @@ class Nautilus(CarefulSampler):
         if ours and not hasattr(self.likelihood, "reconstruct"):
             check_names(self.priors, self.likelihood, complete=False)
         settings, cpus = dict(self.kwargs), self.npool or 1
-        run = {"n_eff": settings.pop("n_eff"), "verbose": settings.pop("verbose")}
+        # Its table redraws one line, which floods a log file.
+        verbose = settings.pop("verbose") and sys.stdout.isatty()
+        run = {"n_eff": settings.pop("n_eff"), "verbose": verbose}
         stamp = fingerprint(self.likelihood, self.priors, settings | {"seed": None})
         checkpoint = Path(self.outdir) / f"{self.label}_nautilus" / f"{stamp}.hdf5"
         with threadpool_limits(1), Workers(self, cpus) as workers:
