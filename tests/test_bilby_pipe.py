@@ -20,7 +20,9 @@ THEORIES = ("general_relativity", "massive_graviton")
 OURS = "likelihood-type = gr_plugins.inference.FastLikelihood\nsampler = gr_plugins\n"
 # As strict as sbatch about its arguments, but it runs the script at once.
 SBATCH = """#!/bin/bash
-for option in "${@:1:$#-1}"; do [[ $option == --*=?* ]] || { echo "bad: $option" >&2; exit 1; }; done
+for option in "${@:1:$#-1}"; do
+    [[ $option == --*=?* ]] || { echo "bad: $option" >&2; exit 1; }
+done
 bash "${@: -1}" >&2 && echo "Submitted batch job 1"
 """
 
@@ -79,7 +81,7 @@ def test_a_plain_ini_runs_on_bilbys_own_likelihood_and_sampler(write_ini, folder
         n_simulation=1,
         phase_marginalization=True,
         final_result=False,
-        sampler_kwargs="{nlive: 50, sample: unif, bound: single, dlogz: 1, check_point_plot: False}",
+        sampler_kwargs="{nlive: 50, sample: unif, bound: single, check_point_plot: False}",
     )
     call("bilby_pipe", ini, "--local", cwd=folder)
     posterior = result_in("outdir").posterior

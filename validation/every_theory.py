@@ -2,7 +2,7 @@
 
     python validation/every_theory.py [NAME...]
 
-Exits with 1 if an injected deviation lies outside its 99.9% interval, or a run leaves the fast path.
+Exits with 1 if an injected deviation lies outside its 99.9% interval, or a run is not fast.
 """
 
 import sys

@@ -121,7 +121,7 @@ class Catalogue:
                 self._null_noise[:, index] = rng.normal(0, event.ln_null.error, len(self._noise))
                 self.null_from_evidence[index] = True
         missed = self.null_status == Status.TAIL
-        if self.by_chance(missed, np.zeros(1)):
+        if self.few_and_near(missed, np.zeros(1)):
             self.null_status[missed] = Status.KNOWN
             return
         for index in np.flatnonzero(missed):
@@ -133,18 +133,19 @@ class Catalogue:
         assert isinstance(curve, Curve)
         return curve.ln_ceiling(x)
 
-    def by_chance(self, missed: Array, x: Array | None = None) -> bool:
-        """Whether so few events' samples miss the true value that chance explains it.
+    def few_and_near(self, missed: Array, x: Array) -> bool:
+        """Whether the events whose samples miss x (one for all, or one each) can still be used.
 
-        Among a thousand events, some will. Their curves then need extending only a little.
+        Among a thousand events, some will miss any value. If they are few, and the miss is within
+        the short reach of their fits, the errors of those fits cover it.
         """
-        count = int(missed.sum())
-        if count == 0:
-            return True
-        if count > len(missed) / 20 or pdtrc(count - 1, self._misses_by_chance) < 1e-3:
+        count, events = int(missed.sum()), len(missed)
+        by_chance = count <= events / 20 and pdtrc(count - 1, self._misses_by_chance) > 1e-3
+        if count and not (by_chance or count <= events / 50):
             return False
-        nodes = (self.events[index].curve.nodes for index in np.flatnonzero(missed))
-        return x is None or all(np.all((x >= n[0]) & (x <= n[-1])) for n in nodes)
+        x = np.broadcast_to(x, events)
+        reach = {index: self.events[index].curve.nodes for index in np.flatnonzero(missed)}
+        return all(nodes[0] <= x[index] <= nodes[-1] for index, nodes in reach.items())
 
     def replicates(self) -> Iterator[tuple[Array, Array]]:
         """`ln_likelihood` and `ln_null` again, with each draw of their errors added."""
@@ -162,7 +163,7 @@ class Catalogue:
             )
         in_tail = np.sum((worse_end == Status.TAIL) * masses, axis=1)
         missed = in_tail > (0.25 if len(in_tail) < 20 else 0.5)
-        if not self.by_chance(missed):
+        if not self.few_and_near(missed, histogram_quantiles(self.edges, masses, [0.5])[..., 0]):
             return (
                 f"the samples of {some(self.names[missed].tolist())} do not reach where the "
                 "prior and the other events put the value"

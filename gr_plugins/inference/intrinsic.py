@@ -1,9 +1,9 @@
 """The parameters that shape a template, in coordinates that make the likelihood's ridges straight.
 
 The masses become Mc^(−5/3), in which the phase is linear, and a mass ratio. A deviation becomes
-the coefficient of its term in the phase. If its effect grows with distance, that is for the *effective* value,
-which gives the same phase at one reference distance. Templates then do not involve distance, and
-the user's prior on the true value is applied afterwards, as a weight.
+the coefficient of its term in the phase. If that grows with distance, it is the coefficient for the
+*effective* value, which gives the same phase at one reference distance. Templates then do not
+involve distance, and the user's prior on the true value is applied afterwards, as a weight.
 """
 
 from functools import cached_property

@@ -201,7 +201,7 @@ def _check_effects(priors: Any, exact: Any) -> None:
 
 
 def _check_measurable(priors: Any, model: Model, exact: Any) -> None:
-    """Each sampled deviation must bend the phase or the amplitude in the band, not just shift them."""
+    """Each sampled deviation must bend the phase or amplitude in the band, not only shift it."""
     network, settings = exact.interferometers, exact.waveform_generator.waveform_arguments
     band = np.any([ifo.frequency_mask for ifo in network], axis=0)
     draws = draw_unconstrained(priors, 8, np.random.default_rng(0))

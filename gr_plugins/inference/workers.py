@@ -16,6 +16,8 @@ from .journal import Journal
 # A fork inherits the data and the compiled kernels, where a new process would take seconds.
 FORK = multiprocessing.get_context("fork")
 
+_WORTH_A_FORK = 0.1  # seconds of work
+
 _subject: Any = None  # set only inside a worker
 
 
@@ -39,7 +41,7 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 class Workers:
-    """Workers see `subject` as it was at their first call, until `refresh`."""
+    """Workers see `subject` as it was when they started, until `refresh`."""
 
     def __init__(self, subject: Any, count: int, journal: Journal | None = None) -> None:
         self._subject, self._count, self._journal = subject, count, journal
@@ -61,12 +63,17 @@ class Workers:
         return self._map(function, calls)
 
     def _map(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
-        if self._count == 1:
+        results: list[Any] = []
+        while self._pool is None and len(results) < len(calls):
+            start = time.perf_counter()
             # Copied as for a worker: an array's layout changes how its sums round.
-            copies = (pickle.loads(pickle.dumps(arguments)) for arguments in calls)
-            return [function(self._subject, *arguments) for arguments in copies]
-        futures = [self.submit(function, *arguments) for arguments in calls]
-        return [future.result() for future in futures]
+            arguments = pickle.loads(pickle.dumps(calls[len(results)]))
+            results.append(function(self._subject, *arguments))
+            ahead = (time.perf_counter() - start) * (len(calls) - len(results))
+            if self._count > 1 and ahead > _WORTH_A_FORK:
+                break
+        futures = [self.submit(function, *arguments) for arguments in calls[len(results) :]]
+        return results + [future.result() for future in futures]
 
     def refresh(self) -> None:
         if self._pool is not None:

@@ -1,5 +1,6 @@
 """Running an event's hypotheses, side by side if there are cores for it."""
 
+import os
 from concurrent.futures import FIRST_EXCEPTION, wait
 from functools import partial
 from typing import Any
@@ -11,6 +12,8 @@ from .hypothesis import Job, run_hypothesis
 
 def _run_reporting(subject: tuple[list[Job], Any], index: int) -> Any:
     jobs, queue = subject
+    if len(jobs) == 2 and index == 0:
+        os.nice(15)  # GR is the shorter job, so it fills the gaps that the theory's leaves
     return run_hypothesis(
         jobs[index],
         lambda *state: queue.put((Display.progress, index, *state)),
