@@ -253,3 +253,25 @@ def test_the_gw150914_example_from_32_second_files_without_a_psd(shared, folder)
     analysis = gr_plugins.run("a.ini", seed=1, progress=False)
     assert 29 < analysis.gr.posterior["chirp_mass"].median() < 33
     assert 5e15 < analysis.bound().limit < 2e16
+
+
+def test_many_theories_share_one_gr_run(command, write_ini, folder):
+    ini = write_ini({"dchi_3": "Uniform(minimum=-2, maximum=2)"})
+    theories = ["dchi_3", "massive_graviton"]
+    together = gr_plugins.run(ini, theories=theories, progress=False)
+    assert together["dchi_3"].bound().prior == "Uniform(minimum=-2, maximum=2)"
+    assert "lambda_g" not in together["dchi_3"].posterior
+    assert "ln B against GR" in str(together)
+    assert (folder / "outdir/result/a_theories_violin.png").exists()
+    combined = command("combine", "outdir", "--parameter", "dchi_3", "--json", "--no-plots")
+    expected = together["dchi_3"].ln_bayes_factor_vs_gr().value
+    found = json.loads(combined.stdout)["common"]["ln_bayes_factor_vs_gr"]
+    assert found == pytest.approx(expected, abs=0.25)
+
+    alone = gr_plugins.run(write_ini(), progress=False).ln_bayes_factor_vs_gr()
+    difference = together["massive_graviton"].ln_bayes_factor_vs_gr() - alone
+    assert abs(difference.value) < 4 * difference.error
+    assert (
+        "no parameter dchi_3"
+        in command("run", write_ini({"dchi_3": 1}), "--theories", "dchi_2").stderr
+    )

@@ -9,7 +9,7 @@ import click
 
 from ..errors import InputError, blaming
 from .combine import combine
-from .options import JSON, LEVEL
+from .options import JSON, LEVEL, THEORIES
 
 
 class _Commands(click.Group):
@@ -39,18 +39,17 @@ main.add_command(combine)
 @click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
 @click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
 @click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
+@THEORIES
 @LEVEL
 @JSON
-def run(
-    ini: Path, outdir: Path | None, seed: int | None, cpus: int | None, level: float, as_json: bool
-) -> None:
+def run(ini: Path, level: float, as_json: bool, **options: Any) -> None:
     """Analyse the data of a bilby_pipe INI file under GR and under its theory."""
     from contextlib import redirect_stdout
 
     from ..pipeline.run import run
 
     with redirect_stdout(sys.stderr):  # bilby's samplers print their progress
-        analysis = run(ini, outdir=outdir, seed=seed, cpus=cpus)
+        analysis = run(ini, **options)
     click.echo(
         json.dumps(analysis.summary(level), indent=2) if as_json else analysis.describe(level)
     )
@@ -80,13 +79,14 @@ def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> No
 @main.command()
 @click.argument("ini", type=click.Path(path_type=Path))
 @click.option("--outdir", type=click.Path(path_type=Path), default="pipe", show_default=True)
-def export(ini: Path, outdir: Path) -> None:
+@THEORIES
+def export(ini: Path, outdir: Path, theories: list[str] | None) -> None:
     """Turn an INI file for run into ini files for bilby_pipe, one a hypothesis."""
     from shlex import quote
 
     from ..pipeline.export import export
 
-    paths = export(ini, outdir)
+    paths = export(ini, outdir, theories)
     click.echo(f"cd {quote(str(outdir))}")
     click.echo("\n".join(f"bilby_pipe {path.name} --submit" for path in paths))
 

@@ -10,3 +10,8 @@ LEVEL = click.option(
     help="Credible level of the bound.",
 )
 JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+THEORIES = click.option(
+    "--theories",
+    callback=lambda context, option, text: text and text.replace(",", " ").split(),
+    help="In place of the ini's theory, separated by commas. post_newtonian is every dchi.",
+)

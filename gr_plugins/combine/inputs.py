@@ -112,10 +112,12 @@ def read_entries(
         deviates = any(find(other, table.priors) for other in known_parameters())
         if not has and table.ln_noise_evidence in noises and (ours_gr or not deviates):
             gr_runs[table.ln_noise_evidence] = table.against_noise
+        elif not has and table.ln_noise_evidence in noises:
+            notes = ["other theories' results for the same events are left out."]
         else:
             pairs.append((event, table))
     if gr_runs:
-        notes.append(f"{len(events) - len(pairs)} GR results are used only for their evidence.")
+        notes.append("the GR results are used only for their evidence.")
 
     _check_same_test(pairs)
 

@@ -1,7 +1,7 @@
 """One event under GR and under a theory, from Python objects."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,17 @@ from ..inference.prior_checks import add_default_priors, check_priors, copy_prio
 from ..inference.results import Hypothesis, extend_record, hypothesis_of
 from ..priors import read_priors
 from ..report import text
-from ..sources import model_of
+from ..sources import Model, model_of
+from ..theories import get_theory
+from ..theories.post_newtonian import INSPIRAL
 from ..theories.registry import GR
 from .cautions import cautions
 from .display import Display, quiet_bilby
 from .hypothesis import Job, Method
 from .outputs import Outputs
 from .scheduling import run_jobs
+
+ALL_INSPIRAL = "post_newtonian"
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,12 @@ class Analysis:
 
     @property
     def theory(self) -> Hypothesis:
+        if len(self.results) > 2:
+            raise InputError("this analysis has several theories. Choose one, as analysis[name].")
         return self.hypotheses[-1]
+
+    def __getitem__(self, theory: str) -> Hypothesis:
+        return hypothesis_of(self.results[theory])
 
     def ln_bayes_factor_vs_gr(self, prior: Any = None) -> Estimate:
         """Under the run's prior on the deviation, or under another with no new sampling."""
@@ -60,10 +69,17 @@ class Analysis:
         return {"format_version": 1, "label": self.label, **hypotheses, "notes": list(self.notes)}
 
     def describe(self, level: float = 0.9) -> str:
+        hypotheses = self.hypotheses
+        if len(hypotheses) > 2:
+            conclusions = [
+                text.evidence_lines(hypotheses[:1]),
+                text.theory_table(hypotheses[1:], level),
+            ]
+        else:
+            conclusions = [text.evidence_lines(hypotheses), text.bound_lines(hypotheses[-1], level)]
         paragraphs = [
-            text.evidence_lines(self.hypotheses),
-            text.bound_lines(self.theory, level),
-            [text.method_line(hypothesis) for hypothesis in self.hypotheses],
+            *conclusions,
+            [text.method_line(hypothesis) for hypothesis in hypotheses],
             [f"Note: {note}" for note in self.notes],
             [f"Wrote {path}" for path in self.files],
         ]
@@ -77,6 +93,7 @@ def analyse(
     source_model: Any,
     priors: Any,
     *,
+    theories: Sequence[str] | None = None,
     trigger_time: float | None = None,
     waveform_arguments: dict[str, Any] | None = None,
     injection: Columns | None = None,
@@ -87,7 +104,7 @@ def analyse(
     method: Method | None = None,
     progress: bool = True,
 ) -> Analysis:
-    """Analyse a network's data under GR and under the source model's theory.
+    """Analyse a network's data under GR and under the source model's theory, or `theories`.
 
     `priors` is a prior file, the name of a shipped one, or a dict. Without a prior on
     ``geocent_time``, it is flat within 0.1 s of `trigger_time`. `injection` is only recorded and
@@ -112,37 +129,53 @@ def analyse(
 
     with quiet_bilby():
         jobs, notes = plan_jobs(
-            exact_likelihood, model_of(source_model), priors, method or Method(), label, seed, cpus
+            *(exact_likelihood, model_of(source_model), theories, priors),
+            *(method or Method(), label, seed, cpus),
         )
         return execute(jobs, label, notes, outdir, injection, progress)
 
 
+def models_of(model: Model, theories: Sequence[str] | None) -> list[Model]:
+    """GR and each theory on this model's baseline. With no theories, the model's own."""
+    names = [GR]
+    for name in [theories] if isinstance(theories, str) else theories or [model.theory_name]:
+        if name != ALL_INSPIRAL:
+            names.append(get_theory(name).name)
+            continue
+        in_lal = "a_1" in model.arguments
+        names += [name for name in INSPIRAL if in_lal or not get_theory(name).needs_lal]
+    return [model.under(name) for name in dict.fromkeys(names)]
+
+
 def plan_jobs(
-    exact_likelihood: Callable[[Any], Any],
-    model: Any,
+    exact_likelihood: Callable[[Model], Any],
+    model: Model,
+    theories: Sequence[str] | None,
     priors: Any,
     method: Method,
     label: str,
     seed: int | None,
     cpus: int,
 ) -> tuple[list[Job], list[str]]:
-    """GR's job and the theory's, with everything that can be checked before sampling checked."""
+    """GR's job and each theory's, with everything that can be checked before sampling checked."""
     if cpus < 1 or (seed or 0) < 0:
         raise InputError("the number of CPUs must be at least 1, and a seed at least 0.")
-    exact = exact_likelihood(model)
-    notes = add_default_priors(priors, model, exact)
-    check_priors(priors, exact)
+    models = models_of(model, theories)
+    deviations = {name for each in (model, *models) for name in each.deviations}
+    seeds = np.random.SeedSequence(seed).generate_state(len(models)) // 2
+    jobs, notes = [], []
+    for each, own_seed in zip(models, seeds.tolist(), strict=True):
+        exact, own = exact_likelihood(each), copy_priors(priors, deviations - {*each.deviations})
+        notes += add_default_priors(own, each, exact)
+        jobs.append(Job(exact, own, method, f"{label}_{each.theory_name}", own_seed, cpus, None))
+    for job in reversed(jobs):  # a theory's messages are the more telling
+        check_priors(job.priors, job.exact)
     notes += [
         f"{ifo.name}'s PSD is {ifo.meta_data['psd_note']}."
-        for ifo in exact.interferometers
+        for ifo in jobs[0].exact.interferometers
         if "psd_note" in ifo.meta_data
     ]
-    seeds = np.random.SeedSequence(seed).generate_state(2) // 2
-    jobs = [Job(exact, priors, method, f"{label}_{model.theory_name}", int(seeds[1]), cpus, None)]
-    if model.theory_name != GR:
-        gr = exact_likelihood(model.under(GR)), copy_priors(priors, without=model.deviations)
-        jobs.insert(0, Job(*gr, method, f"{label}_{GR}", int(seeds[0]), cpus, None))
-    return jobs, notes
+    return jobs, list(dict.fromkeys(notes))
 
 
 def execute(

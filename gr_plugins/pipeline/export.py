@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +17,19 @@ from ..files import replacing
 from ..inference.importance import Unsupported
 from ..inference.likelihood import require_fast_path
 from ..priors import describe, prior_entries
+from ..sources import find_model
 from .hypothesis import Job, safe_marginalisation
 from .run import FAST_LIKELIHOODS, Prepared, prepared
 
 _SLURM_LOGS = "output=slurm_%x_%j.out error=slurm_%x_%j.err"
 
 
-def export(ini: str | Path, folder: str | Path) -> list[Path]:
+def export(
+    ini: str | Path, folder: str | Path, theories: Sequence[str] | None = None
+) -> list[Path]:
     """Writes the ini files, and all that they name, into the folder. Run bilby_pipe from there."""
     folder = Path(folder)
-    with prepared(ini) as plan, blaming(ini):
+    with prepared(ini, theories=theories) as plan, blaming(ini):
         if not re.fullmatch(r"[A-Za-z0-9_-]+", plan.ini.args.label):
             raise InputError("bilby_pipe needs a label of letters, digits, - and _. Change it.")
         paths = [folder / f"{job.label}.ini" for job in plan.jobs]
@@ -120,7 +124,10 @@ def _data_settings(plan: Prepared, folder: Path) -> dict[str, Any]:
     if plan.injection:
         settings |= {"injection-file": None, "injection-numbers": None, "injection": True}
         settings["injection-dict"] = {k: float(v) for k, v in plan.injection.items() if k != SNR}
-        model = args.injection_frequency_domain_source_model or plan.jobs[-1].model.path
+        model = (
+            args.injection_frequency_domain_source_model
+            or find_model(args.frequency_domain_source_model).path
+        )
         prefix = "gr_plugins.sources." if "." in model else ""
         settings["injection-frequency-domain-source-model"] = prefix + model.removeprefix(prefix)
     return settings
@@ -136,11 +143,10 @@ def _prior_lines(plan: Prepared, job: Job) -> dict[str, str]:
         given = {
             k.replace("-", "_"): v for k, v in convert_prior_string_input(args.prior_dict).items()
         }
-    lines = {
-        key: text
-        for key, text in given.items()
-        if key in job.priors or key not in plan.jobs[-1].priors
-    }
+    # A line that is no prior, such as a conversion function, belongs to every hypothesis.
+    models = find_model(args.frequency_domain_source_model), *(each.model for each in plan.jobs)
+    others = {name for model in models for name in model.deviations} - {*job.priors}
+    lines = {key: text for key, text in given.items() if key not in others}
     for key, prior in job.priors.items():
         if key not in lines and key != plan.stage.time_parameter and not key.startswith("recalib_"):
             lines[key] = describe(prior, exactly=True)

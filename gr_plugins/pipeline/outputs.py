@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..files import replacing
 from ..inference.results import hypothesis_of, write_result
 from ..report.corner import corner_plot
+from ..report.violin import violin_plot
 from ..sources.parameters import with_derived
 from ..theories import get_theory
 from ..theories.registry import GR
@@ -28,9 +29,11 @@ class Outputs:
             raise InputError(f"the label '{label}' cannot be part of a file name. Choose another.")
         self._outdir, self._label = None if outdir is None else Path(outdir), label
         self.checkpoints = self._outdir and self._outdir / "checkpoints"
-        stem = f"{label}_{theories[-1]}"
+        stem, plot = f"{label}_{theories[-1]}", "corner"
+        if len(theories) > 2:
+            stem, plot = f"{label}_theories", "violin"
         self._names = [f"{label}_{theory}_result.hdf5" for theory in theories]
-        self._names += [f"{stem}_corner.png", f"{stem}_summary.json"]
+        self._names += [f"{stem}_{plot}.png", f"{stem}_summary.json"]
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -76,8 +79,11 @@ class Outputs:
         for result, path in zip(results, result_files, strict=True):
             result.outdir = str(path.parent)
             write_result(result, path)
-        truth = with_derived(injection, get_theory(GR)) if injection else None
-        corner_plot([hypothesis_of(result) for result in results], plot, truth)
+        hypotheses = [hypothesis_of(result) for result in results]
+        if len(hypotheses) > 2:
+            violin_plot(hypotheses, plot)
+        else:
+            corner_plot(hypotheses, plot, injection and with_derived(injection, get_theory(GR)))
         with replacing(summary_file) as draft:
             draft.write_text(summary + "\n", encoding="utf-8")
         return tuple(path for path in paths if path.exists())

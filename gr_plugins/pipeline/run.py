@@ -1,7 +1,7 @@
 """One event from a bilby_pipe ini file."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,17 +49,22 @@ class Prepared:
 
 @contextmanager
 def prepared(
-    ini: str | Path, seed: int | None = None, cpus: int | None = None
+    ini: str | Path,
+    seed: int | None = None,
+    cpus: int | None = None,
+    theories: Sequence[str] | None = None,
 ) -> Iterator[Prepared]:
     """The ini's cosmology is bilby's current one while this is open."""
     text = read_text(ini)
     with quiet_bilby(), _keeping_cosmology():
         with blaming(ini), _as_input_errors():
-            plan = _prepare(parse_ini(Path(ini), text), seed, cpus)
+            plan = _prepare(parse_ini(Path(ini), text), seed, cpus, theories)
         yield plan
 
 
-def _prepare(ini: Ini, seed: int | None, cpus: int | None) -> Prepared:
+def _prepare(
+    ini: Ini, seed: int | None, cpus: int | None, theories: Sequence[str] | None
+) -> Prepared:
     args, model, stage = ini.args, _model(ini), _stage(ini)
     priors = _priors(ini, stage)
     network = network_of(ini, stage)
@@ -73,7 +78,7 @@ def _prepare(ini: Ini, seed: int | None, cpus: int | None) -> Prepared:
 
     method, given_seed = _method(ini, stage)
     jobs, notes = plan_jobs(
-        *(exact_likelihood, model, priors, method, args.label),
+        *(exact_likelihood, model, theories, priors, method, args.label),
         given_seed if seed is None else seed,
         args.request_cpus if cpus is None else cpus,
     )
@@ -83,6 +88,7 @@ def _prepare(ini: Ini, seed: int | None, cpus: int | None) -> Prepared:
 def run(
     ini: str | Path,
     *,
+    theories: Sequence[str] | None = None,
     outdir: str | Path | None = None,
     seed: int | None = None,
     cpus: int | None = None,
@@ -90,9 +96,9 @@ def run(
 ) -> Analysis:
     """Analyse the ini file's data under GR and under its theory, and write the results.
 
-    The keywords take the place of the ini's outdir, sampling-seed and request-cpus.
+    The keywords take the place of the ini's theory, outdir, sampling-seed and request-cpus.
     """
-    with prepared(ini, seed, cpus) as plan:
+    with prepared(ini, seed, cpus, theories) as plan:
         args = plan.ini.args
         with blaming(ini), _as_input_errors():
             generation = plan.stage.parameter_generation if args.generation_function else None

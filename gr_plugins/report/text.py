@@ -42,3 +42,20 @@ def method_line(hypothesis: Hypothesis) -> str:
     if "check" in record:
         line += f", ln L within {max(record['check']['rms'], 0.001):.3f} (rms) of the exact one"
     return line
+
+
+def theory_table(hypotheses: Sequence[Hypothesis], level: float) -> list[str]:
+    """A row for each sampled deviation of each theory."""
+    percent = f"{100 * level:g}%"
+    rows = [("Theory", "ln B against GR", "Parameter", "Median", f"{percent} interval", "Prior")]
+    for hypothesis in hypotheses:
+        start = hypothesis.theory, str(hypothesis.ln_bayes_factor_vs_gr())
+        rows += [(*start, "", "", "", "")] * (not hypothesis.deviations)
+        for bound in hypothesis.bounds(level):
+            name = bound.parameter + f" / {bound.unit}" * bool(bound.unit)
+            interval = f"{bound.lower:.3g} to {bound.upper:.3g}"
+            if bound.limit is not None:
+                interval += f", or {'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
+            rows.append((*start, name, f"{bound.median:.3g}", interval, bound.prior))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -89,6 +89,7 @@ dchi_5l = InspiralCoefficient("5l", 20, _phi_5l)
 dchi_6 = InspiralCoefficient("6", 30, _phi_6)
 dchi_6l = InspiralCoefficient("6l", 60, lambda eta: -6848 / 21)
 dchi_7 = InspiralCoefficient("7", 60, _phi_7)
+INSPIRAL = [f"dchi_{n}" for n in ("minus2", "minus1", 0, 1, 2, 3, 4, "5l", 6, "6l", 7)]
 
 
 def _phenom(letter: str, index: str, reach: float) -> PhenomCoefficient:

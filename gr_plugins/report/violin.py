@@ -1,0 +1,53 @@
+"""Many theories of one event side by side: a violin for each deviation."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..inference.results import Hypothesis
+from ..theories import get_theory
+from .style import BLUE, axis_label, save
+
+_PER_ROW = 12
+
+
+def violin_plot(hypotheses: Sequence[Hypothesis], path: Path) -> None:
+    """Each has its own scale, since the coefficients' bounds differ by decades."""
+    from matplotlib.figure import Figure
+
+    shown = [
+        (hypothesis, parameter)
+        for hypothesis in hypotheses
+        for parameter in get_theory(hypothesis.theory).parameters
+        if parameter.name in hypothesis.deviations
+    ]
+    if not shown:
+        return
+    columns, rows = min(len(shown), _PER_ROW), -(-len(shown) // _PER_ROW)
+    figure = Figure(figsize=(max(1.35 * columns, 5), 3.6 * rows + 0.4), layout="constrained")
+    for index, (hypothesis, parameter) in enumerate(shown, start=1):
+        panel = figure.add_subplot(rows, columns, index)
+        values = hypothesis.posterior[parameter.name].to_numpy()
+        values = np.log10(values) if parameter.power < 0 else values
+        counts, edges = np.histogram(values, 40, np.quantile(values, [0.001, 0.999]))
+        width = np.convolve(np.pad(counts, 2, "symmetric"), [1, 4, 6, 4, 1], "valid")
+        width = width / width.max()
+        panel.fill_betweenx(
+            (edges[1:] + edges[:-1]) / 2, -width, width, color=BLUE, alpha=0.4, lw=0
+        )
+        panel.hlines(np.quantile(values, [0.05, 0.95]), -0.5, 0.5, color=BLUE)
+        if parameter.power > 0:
+            panel.axhline(0, color="black", linewidth=0.8, linestyle=":")
+            reach = 1.05 * np.abs(edges).max()
+            panel.set_ylim(-reach if edges[0] < 0 or parameter.power == 1 else 0, reach)
+        shared = sum(other.name == parameter.name for _, other in shown) > 1
+        name = "\n" + hypothesis.theory.replace("_", " ") if shared else ""
+        label = axis_label(parameter)
+        panel.set(xlim=(-1.1, 1.1), xticks=[])
+        panel.set_xlabel(label + name, fontsize=9 if shared or len(label) > 24 else 12)
+        panel.locator_params(axis="y", nbins=5)
+        panel.tick_params(labelsize=9)
+        panel.grid(visible=False)
+    figure.suptitle("Posteriors with their 5% and 95% points. GR is dotted.", fontsize=11)
+    save(figure, path)
