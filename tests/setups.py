@@ -3,11 +3,14 @@
 import bilby
 import numpy as np
 from bilby.core.prior import Cosine, LogUniform, Sine, Uniform
+from scipy.special import logsumexp
+from scipy.stats import qmc
 
 from gr_plugins.detectors import Segment, inject, simulated_network
 from gr_plugins.inference.integrand import Integrand
 from gr_plugins.inference.prior_checks import check_priors, copy_priors
 from gr_plugins.sources import find_model
+from gr_plugins.sources.parameters import fixed_values, free_keys, with_derived
 
 TIME = 1126259642.0
 GR, GRAVITON = "binary_black_hole_2pn.general_relativity", "binary_black_hole_2pn.massive_graviton"
@@ -70,3 +73,25 @@ def integrand(data, model, prior, arguments=None, **frames):
     exact = bilby.gw.GravitationalWaveTransient(data, generator(model, arguments), **frames)
     check_priors(prior, exact)
     return Integrand(exact, prior)
+
+
+def only_free(truth, model=GR, **free):
+    """Priors that fix all but these at their true values."""
+    fixed = {key: truth[key] for key in priors(model) if key in truth}
+    return priors(model, **(fixed | free))
+
+
+def by_quadrature(problem, power=12):
+    """ln Z from bilby's exact likelihood on a Sobol grid of the prior, and the weighted grid."""
+    prior, keys = problem.priors, free_keys(problem.priors)
+    unit = qmc.Sobol(len(keys), rng=0).random_base2(power)
+    grid = {key: prior[key].rescale(u) for key, u in zip(keys, unit.T, strict=True)}
+    grid |= {key: np.full(len(unit), value) for key, value in fixed_values(prior).items()}
+    derived = with_derived(grid, problem.model.theory)
+    allowed = np.ones(len(unit), bool)
+    for key in prior.constraint_keys:
+        allowed &= (prior[key].minimum < derived[key]) & (derived[key] < prior[key].maximum)
+    grid = {key: derived[key][allowed] for key in {*grid, "redshift", "luminosity_distance"}}
+    rows = (dict(zip(grid, row, strict=True)) for row in zip(*grid.values(), strict=True))
+    ln_l = np.array([problem.exact.log_likelihood_ratio(row) for row in rows])
+    return logsumexp(ln_l) - np.log(len(ln_l)), grid, np.exp(ln_l - logsumexp(ln_l))

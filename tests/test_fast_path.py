@@ -4,38 +4,23 @@ import bilby
 import numpy as np
 import pytest
 from bilby.core.prior import Constraint, Gaussian, LogUniform, PowerLaw, Sine, Uniform
-from scipy.special import logsumexp
-from scipy.stats import qmc
-from setups import GR, GRAVITON, TIME, generator, integrand, network, priors
+from setups import (
+    GR,
+    GRAVITON,
+    TIME,
+    by_quadrature,
+    generator,
+    integrand,
+    network,
+    only_free,
+    priors,
+)
 
 from gr_plugins import InputError
 from gr_plugins.inference import FastLikelihood, Unsupported, hypothesis_of
 from gr_plugins.inference.importance import solve
 from gr_plugins.inference.mixture import GaussianMixture, Histogram, HistogramLedMixture
-from gr_plugins.sources.parameters import fixed_values, free_keys, with_derived
-
-
-def only_free(truth, model=GR, **free):
-    """Priors that fix all but these at their true values."""
-    fixed = {key: truth[key] for key in priors(model) if key in truth}
-    return priors(model, **(fixed | free))
-
-
-def by_quadrature(problem, power=12):
-    """ln Z from bilby's exact likelihood on a Sobol grid of the prior, and the weighted grid."""
-    prior, keys = problem.priors, free_keys(problem.priors)
-    unit = qmc.Sobol(len(keys), rng=0).random_base2(power)
-    grid = {key: prior[key].rescale(u) for key, u in zip(keys, unit.T, strict=True)}
-    grid |= {key: np.full(len(unit), value) for key, value in fixed_values(prior).items()}
-    derived = with_derived(grid, problem.model.theory)
-    allowed = np.ones(len(unit), bool)
-    for key in prior.constraint_keys:
-        allowed &= (prior[key].minimum < derived[key]) & (derived[key] < prior[key].maximum)
-    grid = {key: derived[key][allowed] for key in {*grid, "redshift", "luminosity_distance"}}
-    rows = (dict(zip(grid, row, strict=True)) for row in zip(*grid.values(), strict=True))
-    ln_l = np.array([problem.exact.log_likelihood_ratio(row) for row in rows])
-    return logsumexp(ln_l) - np.log(len(ln_l)), grid, np.exp(ln_l - logsumexp(ln_l))
-
+from gr_plugins.sources.parameters import free_keys, with_derived
 
 NEAR = Uniform(TIME - 0.003, TIME + 0.003)
 DISTANCE = Uniform(1000, 5000)
@@ -223,10 +208,10 @@ def test_priors_changed_after_the_likelihood_was_built_are_refused(folder):
 
 def test_the_likelihood_says_what_it_cannot_do():
     model = "binary_black_hole.general_relativity"
-    with pytest.raises(Unsupported, match="IMRPhenomXHM"):
+    with pytest.raises(Unsupported, match="IMRPhenomHM"):
         FastLikelihood(
             network()[0],
-            generator(model, {"waveform_approximant": "IMRPhenomXHM"}),
+            generator(model, {"waveform_approximant": "IMRPhenomHM"}),
             priors(chi_1=0.0, chi_2=0.0),
         )
 

@@ -78,6 +78,7 @@ def approximations(model, arguments, high=128, **values):
         (GRAVITON, "TaylorF2", {"lambda_g": 3e15}),
         ("binary_black_hole_2pn.dchi_3", "TaylorF2", {"dchi_3": 0.1}),
         ("binary_black_hole.massive_graviton", "IMRPhenomPv2", {"lambda_g": 3e15}),
+        ("binary_black_hole.dchi_2", "IMRPhenomPv2", {"dchi_2": 0.2}),
         ("binary_black_hole.dchi_2", "IMRPhenomXP", {"dchi_2": 0.2}),
         ("binary_black_hole.gauss_bonnet", "IMRPhenomXHM", {"sqrt_alpha_gb": 2}),
         ("binary_neutron_star.varying_g", "TaylorF2", {"g_dot": 100, "lambda_1": 1, "lambda_2": 9}),

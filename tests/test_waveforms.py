@@ -12,7 +12,6 @@ from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 from scipy.signal import hilbert
 
-from gr_plugins import InputError
 from gr_plugins.sources import Model, binary_black_hole, binary_black_hole_2pn
 from gr_plugins.theories import Binary, cosmology, get_theory
 
@@ -164,10 +163,14 @@ def test_the_unwrapped_harmonic_interpolates_to_the_waveform(approximant, masses
     assert np.abs(amplitude * np.exp(-1j * phase) - expected).max() < 5e-3 * np.abs(expected).max()
 
 
-def test_a_deviation_that_lal_ignores_is_refused():
-    arguments = BINARY | SPINS | {"dchi_2": 0.2, "waveform_approximant": "IMRPhenomPv2"}
-    with pytest.raises(InputError, match="IMRPhenomPv2 ignores dchi_2"):
-        binary_black_hole.dchi_2(F, **arguments, frequencies=F[F > 20])
+def test_phenom_p_keeps_its_deviation_on_a_frequency_sequence():
+    tilted = {"tilt_1": 1.0, "tilt_2": 2.0, "phi_12": 1.0, "phi_jl": 2.0, "dchi_2": 0.2}
+    arguments = BINARY | SPINS | tilted | {"waveform_approximant": "IMRPhenomPv2"}
+    band = (F > 20) & (F < 500)
+    grid = binary_black_hole.dchi_2(F, **arguments)
+    sequence = binary_black_hole.dchi_2(F, **arguments, frequencies=F[band])
+    for name, strain in sequence.items():
+        assert np.abs(strain - grid[name][band]).max() < 1e-3 * np.abs(strain).max()
 
 
 def test_source_models_are_found_by_name_and_survive_pickling():

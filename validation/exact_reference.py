@@ -32,13 +32,13 @@ BETA_LAMBDA_SQUARED = (
 
 
 def model(
-    f, mass_1, mass_2, luminosity_distance, a_1, tilt_1, a_2, tilt_2, theta_jn, phase, lambda_g,
-    **kwargs,
+    f, mass_1, mass_2, luminosity_distance, a_1, tilt_1, phi_12, a_2, tilt_2, phi_jl, theta_jn,
+    phase, lambda_g, **kwargs,
 ):  # fmt: skip
     ends_at_isco = kwargs.pop("ends_at_isco")
     strain = bilby.gw.source.lal_binary_black_hole(
-        f, mass_1, mass_2, luminosity_distance, a_1, tilt_1, 0, a_2, tilt_2, 0, theta_jn, phase,
-        **kwargs,
+        f, mass_1, mass_2, luminosity_distance, a_1, tilt_1, phi_12, a_2, tilt_2, phi_jl,
+        theta_jn, phase, **kwargs,
     )  # fmt: skip
     beta = np.interp(luminosity_distance, LUMINOSITY_DISTANCE, BETA_LAMBDA_SQUARED) / lambda_g**2
     factor = np.exp(1j * beta / np.maximum(f, 1))
@@ -67,6 +67,30 @@ def load(ini, theory):
     return stage.interferometers, generator, priors
 
 
+def problem(ini, theory):
+    """The sampled parameters' names, their priors, and ln L as a function of their values."""
+    network, generator, priors = load(ini.resolve(), theory)
+    # The same prior, in coordinates that samplers find easier, if the sky is isotropic.
+    frame = {"reference_frame": network[:2], "time_reference": network[0].name}
+    priors[f"{network[0].name}_time"] = priors.pop("geocent_time")
+    priors.update(azimuth=priors.pop("ra"), zenith=bilby.core.prior.Sine())
+    del priors["dec"]
+    higher_modes = generator.waveform_arguments["waveform_approximant"].endswith("HM")
+    if higher_modes:
+        priors["delta_phase"] = priors.pop("phase")
+    likelihood = bilby.gw.GravitationalWaveTransient(
+        network, generator, priors=priors, phase_marginalization=not higher_modes, **frame
+    )
+    priors.convert_floats_to_delta_functions()
+    fixed = {key: priors[key].peak for key in priors.fixed_keys}
+    keys = priors.non_fixed_keys
+
+    def ln_likelihood(point):
+        return likelihood.log_likelihood_ratio(fixed | dict(zip(keys, point, strict=True)))
+
+    return keys, priors, ln_likelihood
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ini", type=Path)
@@ -77,26 +101,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--within", nargs=3, action="append", default=[], metavar="KEY LOW HIGH")
     options = parser.parse_args()
-    network, generator, priors = load(options.ini.resolve(), options.theory)
-    # The same prior, in coordinates that nautilus finds easier, if the sky is isotropic.
-    frame = {"reference_frame": network[:2], "time_reference": network[0].name}
-    priors[f"{network[0].name}_time"] = priors.pop("geocent_time")
-    priors.update(azimuth=priors.pop("ra"), zenith=bilby.core.prior.Sine())
-    del priors["dec"]
-    likelihood = bilby.gw.GravitationalWaveTransient(
-        network, generator, priors=priors, phase_marginalization=True, **frame
-    )
-    priors.convert_floats_to_delta_functions()
-    fixed = {key: priors[key].peak for key in priors.fixed_keys}
-    keys = priors.non_fixed_keys
+    keys, priors, ln_likelihood = problem(options.ini, options.theory)
 
     box = np.array([[0.0, 1.0]] * len(keys))
     for key, *ends in options.within:
         box[keys.index(key)] = priors[key].cdf(np.array(ends, float))
     corner, sides = box[:, 0], np.diff(box)[:, 0]
-
-    def ln_likelihood(point):
-        return likelihood.log_likelihood_ratio(fixed | dict(zip(keys, point, strict=True)))
 
     sampler = Sampler(
         lambda unit: np.array(priors.rescale(keys, corner + sides * unit)),

@@ -10,7 +10,7 @@ from .integrand import Integrand
 from .mixture import GaussianMixture, Histogram, HistogramLedMixture
 from .proposal import Density, Proposal
 from .search import Peaks, Sketch
-from .weights import effective_size, ln_sum, normalised, resample, tempered, thinned
+from .weights import capped, effective_size, ln_sum, normalised, resample, tempered, thinned
 
 _FIT_POINTS = 3000
 _TAIL_DEPTH = 25.0  # how far below its peak, in ln L, the deviation's likelihood is followed
@@ -25,7 +25,7 @@ def _fit_mixture(
         ln_weights, min(40 * dimension + 40, np.isfinite(ln_weights).sum() / 4)
     )
     components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
-    kept, weights = thinned(ln_weights, _FIT_POINTS, rng)
+    kept, weights = thinned(ln_weights, _FIT_POINTS * (1 if dimension < 8 else 4), rng)
     # On a plateau the deviation spans decades below its grain. Unblurred, a few points there would
     # get a Gaussian of their own, and it alone would then propose the other parameters.
     blurred = points[kept]
@@ -44,7 +44,7 @@ def _fit_angles(
 
 def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -> Proposal:
     """Narrows the prior on the angles, in tempered steps, to their posterior at the peaks."""
-    chosen = np.unique(resample(0.5 * peaks.loudness, 8, rng))
+    chosen = np.unique(resample(0.5 * peaks.loudness, 32 if integrand.oriented else 8, rng))
     columns = integrand.intrinsic.parameters(peaks.points[chosen])
     proposal = Proposal()
     for _ in range(25 if integrand.extrinsic.dimension else 0):
@@ -106,11 +106,16 @@ def refit(
     sketch: Sketch | None,
     rng: np.random.Generator,
 ) -> Plan:
-    """A better plan from the samples of the latest rounds, each counted by its worth."""
+    """A better plan from the samples of some rounds."""
     space = integrand.intrinsic
-    designs = [ln_design_weights(samples, space.deviation is not None) for samples in rounds]
-    ln_weights = np.concatenate([ln_w + np.log(effective_size(ln_w) + 1e-300) for ln_w in designs])
-    joined = Samples.join(rounds)
+    joined, has_deviation = Samples.join(rounds), space.deviation is not None
+    usable = np.isfinite(joined.picks.ln_likelihood).sum()
+    if integrand.oriented and usable:
+        # In so many dimensions a few weights always stand out. They mark what the plan has missed.
+        ln_weights = capped(ln_design_weights(joined, has_deviation), int(np.sqrt(usable) / 3) + 1)
+    else:
+        designs = [ln_design_weights(samples, has_deviation) for samples in rounds]
+        ln_weights = np.concatenate([w + np.log(effective_size(w) + 1e-300) for w in designs])
     if np.isfinite(ln_weights).sum() < 50:
         return plan
 
@@ -125,10 +130,16 @@ def refit(
             histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation_histogram
             parts += [HistogramLedMixture(histogram, mixture) for histogram in histograms]
             floors = [0.03, 0.02, 0.15, 0.25, 0.08]
+        if integrand.oriented:
+            # A lone heavy weight may be all that has been seen of a mode, and a fit passes it over.
+            heaviest = np.argsort(-joined.ln_weights)[: min(usable, 24)]
+            shares = normalised(joined.ln_weights[heaviest] / 2) + 1e-12
+            parts.append(mixture.around(joined.points[heaviest], shares / shares.sum()))
+            floors.append(0.12)
         templates = Proposal.fit(space, parts, floors, points, weights)
 
     picked = joined.picks.angles
     angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)
     proposal = _fit_angles(integrand, angles, np.repeat(ln_weights, picked.shape[1]), rng)
-    effort = rounds[-1].better_effort(plan.effort, len(integrand.exact.interferometers))
+    effort = rounds[-1].better_effort(plan.effort, integrand)
     return Plan(templates, proposal, effort, NarrowedNormal.fit(joined.calibration, ln_weights))

@@ -76,11 +76,14 @@ class Samples:
         size = effective_size(self.ln_weights)
         return 1 / (1 / size + self.pool_variance) if size else 0.0
 
-    def better_effort(self, effort: Effort, detectors: int) -> Effort:
+    def better_effort(self, effort: Effort, integrand: Integrand) -> Effort:
         """The effort that gives about the most effective samples for the time."""
         concentration = min(float(normalised(self.ln_weights) @ self.picks.concentration), 0.8)
         variance = effort.terms * concentration / (1 - concentration)  # relative, of one term
-        terms = max(np.sqrt(200 * variance), 1.5 * variance)
+        # In terms. An oriented template's is overstated, as its rare large terms do the most harm.
+        template_cost = 20_000 if integrand.oriented else 200
+        terms = max(np.sqrt(template_cost * variance), 1.5 * variance)
+        detectors = len(integrand.exact.interferometers)
         if terms > 120 and effort.candidates == 1 and detectors > 1:
             return Effort(effort.terms, 8 if detectors == 2 else 32)
         return Effort(

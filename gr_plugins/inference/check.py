@@ -1,6 +1,8 @@
 """Comparing the fast likelihood with bilby's exact one, on a run's own posterior samples."""
 
+import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,10 +30,22 @@ class Check:
         return self.rms <= TOLERANCE
 
 
+def _without_shortcuts(integrand: Integrand) -> Any:
+    """LAL interpolates higher modes on a grid, to about 0.2%. The fast path does not share that."""
+    generator = integrand.exact.waveform_generator
+    settings = integrand.model.baseline.without_shortcuts(generator.waveform_arguments)
+    likelihood, generator = copy.copy(integrand.exact), copy.copy(generator)
+    generator.waveform_arguments = generator.waveform_arguments | settings
+    generator._cache = dict.fromkeys(generator._cache)
+    likelihood.waveform_generator = generator
+    return likelihood
+
+
 def check_against_exact(integrand: Integrand, posterior: Columns, refinements: int) -> Check:
     columns = with_distances({key: column[:_SAMPLES] for key, column in posterior.items()})
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    exact = np.array([integrand.exact.log_likelihood_ratio(row) for row in rows])
+    likelihood = _without_shortcuts(integrand)
+    exact = np.array([likelihood.log_likelihood_ratio(row) for row in rows])
     difference = np.clip(exact - columns["log_likelihood"], -100, 100)
     return Check(
         float(np.sqrt(np.mean(difference**2))),

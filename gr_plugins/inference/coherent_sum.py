@@ -4,7 +4,8 @@
 
 The angles come from a weighted pool shared by all templates. Each term draws its own arrival time,
 guided by the best detector's series, and its own distance, guided by its amplitude. The phase is
-integrated exactly where its prior is uniform. The mean of the terms is an unbiased estimate.
+integrated exactly where its prior is uniform and there are no higher modes. The mean of the terms
+is an unbiased estimate. A template of several components adds a sum over those to each sum over d.
 
 In weak data each template peaks at other delays between the detectors, and no pool suits them all.
 A term then takes its angles from several candidates, by how loud the series are at their delays.
@@ -17,9 +18,9 @@ import numpy as np
 from scipy.special import i0e
 
 from ..arrays import Array
-from .matched_filter import power_on_grid, spline_at
+from .matched_filter import FAST, power_on_grid, spline_at
+from .orbital_phase import draw_phase, expand
 
-_FAST = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 _PEAK_SHARE = 0.5  # of times drawn from the highest peak, rather than from the whole series
 _PRIOR_SHARE = 0.15  # of distances drawn from the prior
 _AMPLITUDE_WIDTH = 0.62  # of the logistic distribution that best covers a unit Gaussian
@@ -69,18 +70,18 @@ class DistancePrior(NamedTuple):
     density: Array
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _logistic(u: float) -> float:
     return np.log((u + 1e-17) / (1 - u))
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _logistic_density(x: float) -> float:
     tail = np.exp(-min(abs(x), 200.0))
     return tail / (1 + tail) ** 2
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _time_guide(
     series: Array, i: int, d: int, sigma_squared: float, power: Array, cumulative: Array
 ) -> tuple[float, float]:
@@ -104,7 +105,7 @@ def _time_guide(
     return place, width
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _appeal(series: Array, i: int, d: int, sigma_squared: float, appeal: Array) -> None:
     """Fills in a tempered likelihood of each arrival time in one detector."""
     appeal[:] = 0
@@ -115,7 +116,7 @@ def _appeal(series: Array, i: int, d: int, sigma_squared: float, appeal: Array) 
         appeal[k] = np.exp(slope * (appeal[k] - top))
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _choose_row(
     first: int, time: float, slots: Array, appeal: Array, odds: Array, u: float
 ) -> tuple[int, float]:
@@ -134,7 +135,7 @@ def _choose_row(
     return first + m, 1.1 * total / len(odds) / (odds[m] + floor)
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _draw_distance(
     snr: float, norm: float, ln_from_prior: float, prior: Any, u: float
 ) -> tuple[float, float, float]:
@@ -157,7 +158,7 @@ def _draw_distance(
     return optimal, distance, density / (proposal + 1e-300)
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _scaled_bessel(x: float) -> float:
     """e⁻ˣ I₀(x)."""
     place = min(x / (1 + x) * 2048, 2047.999)
@@ -165,10 +166,12 @@ def _scaled_bessel(x: float) -> float:
     return (_BESSEL[k] + (place - k) * (_BESSEL[k + 1] - _BESSEL[k])) / np.sqrt(1 + x)
 
 
-@numba.njit(**_FAST)
+@numba.njit(**FAST)
 def terms(
     series: Array,
     sigma_squared: Array,
+    gram: Array,
+    orders: Array,
     given_distance: Array,
     offsets: Array,
     candidates: int,
@@ -179,11 +182,15 @@ def terms(
 ) -> tuple[Array, Array, Array, Array]:
     """By template: ln of each term, its pool row, its clock time as an index, and its distance.
 
-    Template i uses the pool's rows from offsets[i] on. `uniform` holds three random numbers a term.
-    A `given_distance` of NaN means that distance is integrated out.
+    Template i uses the pool's rows from offsets[i] on. `uniform` holds three random numbers a term,
+    and a fourth for the phase under higher modes. `orders` holds each component's m. A
+    `given_distance` of NaN means that distance is integrated out.
     """
     count, size = uniform.shape[:2]
-    detectors, length = series.shape[1:]
+    detectors, length = sigma_squared.shape[1], series.shape[2]
+    draws_phase = window.integrates_phase and orders.min() != orders.max()
+    overlaps, norms = np.empty((2, orders.max() + 1), np.complex128)
+    values = np.empty(series.shape[1], np.complex128)
     ln_terms = np.full((count, size), -np.inf)
     times, distances = np.zeros((count, size)), np.ones((count, size))
     power, cumulative = np.zeros(length, np.float32), np.zeros(length + 1)
@@ -202,6 +209,7 @@ def terms(
         if guided:
             norm = sigma_squared[i, window.guide]
             peak, width = _time_guide(series, i, window.guide, norm, power, cumulative)
+            width *= 1.5 if len(orders) > 1 else 1  # the other components move the peak
         for n, d in enumerate(others if guided and candidates > 1 else others[:0]):
             _appeal(series, i, d, sigma_squared[i, d], appeal[n, length : 2 * length])
         best, cell = -np.inf, 0
@@ -225,12 +233,23 @@ def terms(
                 continue
 
             overlap, norm = 0j, 0.0
-            for d in range(detectors):
-                factor = pool.factor[j, d]
-                overlap += factor * spline_at(series, i, d, time + pool.delay[j, d])
-                norm += (factor.real**2 + factor.imag**2) * sigma_squared[i, d]
+            if len(orders) == 1:  # the same sum, in a fraction of the time
+                for d in range(detectors):
+                    factor = pool.factor[j, d]
+                    overlap += factor * spline_at(series, i, d, time + pool.delay[j, d])
+                    norm += (factor.real**2 + factor.imag**2) * sigma_squared[i, d]
+            else:
+                for d in range(detectors):
+                    for n in range(d, len(values), detectors):
+                        values[n] = spline_at(series, i, n, time + pool.delay[j, d])
+                expand(pool.factor[j], values, gram[i], orders, overlaps, norms)
+                overlap, norm = overlaps.sum(), max(norms.sum().real, 0)
             norm = np.sqrt(norm) + 1e-30
-            if window.integrates_phase:
+            if draws_phase:
+                overlaps *= np.exp(1j * (window.carrier_start + window.carrier_step * time))
+                snr, norm, ratio = draw_phase(overlaps, norms, uniform[i, k, 3])
+                weight *= ratio
+            elif window.integrates_phase:
                 snr = np.sqrt(overlap.real**2 + overlap.imag**2) / norm
             else:
                 turn = window.carrier_start + window.carrier_step * time
@@ -245,7 +264,7 @@ def terms(
                 weight *= ratio
             else:
                 optimal, distances[i, k] = norm / given_distance[i], given_distance[i]
-            if window.integrates_phase:
+            if window.integrates_phase and not draws_phase:
                 weight *= _scaled_bessel(snr * optimal)
             if guided:
                 own = int(time + 0.5)
@@ -258,7 +277,7 @@ def terms(
     return ln_terms, rows, times, distances
 
 
-@numba.njit(**_FAST)
+@numba.njit(**FAST)
 def summarise(ln_terms: Array, uniform: Array, picks: int) -> tuple[Array, Array, Array]:
     """For each row: ln of its mean, each term's share, and `picks` terms drawn by share."""
     count, size = ln_terms.shape

@@ -1,6 +1,7 @@
 """Sky position and orientation: their prior, and what each detector sees of a given source.
 
 Detector d records A_d h₀(f) exp(−2πif t_d) / D, with A_d = [F₊(1 + cos²ι)/2 − i F× cos ι] e^(2iφ).
+A template of several components has its own inclination, and each has A_d = F e^(imφ).
 """
 
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from ..sources.parameters import INCLINATIONS, fixed_values, free_keys, sky_keys
 
 @dataclass(frozen=True)
 class Response:
-    """By source and detector, A_d and the arrival time after the clock's time."""
+    """By source: A_d, by component then detector, and the arrival times after the clock's."""
 
     factor: Array
     delay: Array
@@ -41,8 +42,12 @@ class ExtrinsicSpace:
     detectors, which makes their ring of equal delay a straight line.
     """
 
-    def __init__(self, exact: Any, priors: Any, ranking: Array) -> None:
-        """`exact` is bilby's likelihood, for its frames. `ranking` is best detector first."""
+    def __init__(self, exact: Any, priors: Any, ranking: Array, orders: Array) -> None:
+        """`exact` is bilby's likelihood, for its frames. `ranking` is best detector first.
+
+        `orders` holds the m of each of a template's components.
+        """
+        self._orders = orders
         network = exact.interferometers
         self._priors, self._fixed = priors, fixed_values(priors)
         self._tensors = np.array([ifo.geometry.detector_tensor for ifo in network])
@@ -64,13 +69,13 @@ class ExtrinsicSpace:
             self._frame = _unit_vectors(*turned.T)
 
         phase = priors["phase"]
-        half_turns = (phase.maximum - phase.minimum) / np.pi
+        self.phase_period = 2 * np.pi if np.ptp(orders) else np.pi
+        periods = (phase.maximum - phase.minimum) / self.phase_period
         self.integrates_phase = bool(
-            type(phase) is Uniform
-            and half_turns > 0.5
-            and abs(half_turns - round(half_turns)) < 1e-3
+            type(phase) is Uniform and periods > 0.5 and abs(periods - round(periods)) < 1e-3
         )
-        angles = [*self._sky, *INCLINATIONS, "psi", *(() if self.integrates_phase else ("phase",))]
+        inclination = INCLINATIONS if len(orders) == 1 else ()
+        angles = [*self._sky, *inclination, "psi", *(() if self.integrates_phase else ("phase",))]
         self.keys = [key for key in angles if key in free_keys(priors)]
         self.dimension = len(self.keys)
         self._turn = None
@@ -115,6 +120,10 @@ class ExtrinsicSpace:
             columns[key] = self._priors[key].rescale(points[:, index])
         return columns
 
+    def phase_factor(self, phase: Array) -> Array:
+        """exp(imφ), by source and then as in `Response.factor`."""
+        return np.repeat(np.exp(1j * np.outer(phase, self._orders)), len(self._places), axis=1)
+
     def response(self, columns: Columns, size: int) -> Response:
         """With the phase at zero if it is integrated out."""
         columns = {key: np.broadcast_to(v, size) for key, v in (self._fixed | columns).items()}
@@ -133,11 +142,13 @@ class ExtrinsicSpace:
         circular = east + 1j * south
         pattern = np.einsum("din,in->nd", self._tensors @ circular, circular)
         pattern *= np.exp(-2j * columns["psi"])[:, None]
-        cosine = (
-            columns["cos_theta_jn"] if "cos_theta_jn" in columns else np.cos(columns["theta_jn"])
-        )
-        factor = pattern.real * (1 + cosine[:, None] ** 2) / 2 - 1j * pattern.imag * cosine[:, None]
+        if len(self._orders) == 1:
+            key = "cos_theta_jn"
+            cosine = (columns[key] if key in columns else np.cos(columns["theta_jn"]))[:, None]
+            factor = pattern.real * (1 + cosine**2) / 2 - 1j * pattern.imag * cosine
+        else:
+            factor = np.hstack([pattern.real, pattern.imag] * (len(self._orders) // 2)) + 0j
         if not self.integrates_phase:
-            factor *= np.exp(2j * columns["phase"])[:, None]
+            factor *= self.phase_factor(columns["phase"])
         delay = toward.T @ (self._clock - self._places).T
         return Response(factor, delay, ra, dec, -self._clock @ toward)

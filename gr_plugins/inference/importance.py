@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..arrays import Columns
+from ..arrays import Array, Columns
 from ..errors import InputError
 from .adaptation import first_angles, ln_design_weights, refit
 from .batches import Plan, Samples, draw_samples
@@ -19,6 +19,7 @@ from .journal import Journal
 from .proposal import Proposal
 from .search import Peaks, Search, Sketch
 from .weights import effective_size, resample
+from .whole_search import WholeSearch
 from .workers import Workers
 
 Progress = Callable[[str, float], None]
@@ -62,19 +63,25 @@ def solve(
     with threadpool_limits(1), Workers(integrand, cpus, journal) as workers:
         progress("searching", 0.0)
         peaks, sketch = _find_peaks(integrand, workers, rng)
-        loudest = peaks.points[np.argsort(-peaks.loudness)[:16]]
-        integrand.tune(loudest, max(peaks.snr, 8))
-        integrand.choose_guide(loudest)
-        workers.refresh()
+        loudest = _tune(integrand, workers, peaks)
+        angles = first_angles(integrand, peaks, rng)
+        templates = Proposal([sketch.gaussians], np.array([0.1, 0.9])) if sketch else Proposal()
+        if sketch and integrand.oriented:
+            progress("searching", 0.1)
+            search = WholeSearch(integrand, angles, rng)
+            peaks = search.resume(workers, peaks, sketch)
+            loudest = _tune(integrand, workers, peaks)
+            angles, sketch = first_angles(integrand, peaks, rng), search.sketch(peaks)
+            templates = Proposal([*templates.parts, sketch.gaussians], np.array([0.1, 0.2, 0.7]))
 
         progress("adapting", 0.2)
-        templates = Proposal([sketch.gaussians], np.array([0.1, 0.9])) if sketch else Proposal()
         calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
-        plan = Plan(templates, first_angles(integrand, peaks, rng), Effort(terms=64), calibration)
-        plan = _adapt(integrand, workers, plan, sketch, rng, progress)
+        effort = Effort(terms=512 if integrand.oriented else 64)
+        plan = Plan(templates, angles, effort, calibration)
+        plan, rounds = _adapt(integrand, workers, plan, sketch, rng, progress)
 
         for refinements in range(_MOST_REFINEMENTS + 1):
-            plan, drawn = _sample(integrand, workers, plan, sketch, samples, rng, progress)
+            plan, drawn = _sample(integrand, workers, plan, sketch, rounds, samples, rng, progress)
             progress("checking", 0.95)
             size = int(min(drawn.effective_size, samples))
             chosen = resample(drawn.ln_pick_weights.ravel(), size, rng)
@@ -126,6 +133,15 @@ def _find_peaks(
     return peaks, search.sketch(peaks)
 
 
+def _tune(integrand: Integrand, workers: Workers, peaks: Peaks) -> Array:
+    """Sets the integrand up for the loudest peaks, and returns them."""
+    loudest = peaks.points[np.argsort(-peaks.loudness)[:16]]
+    integrand.tune(loudest, max(peaks.snr, 8))
+    integrand.choose_guide(loudest)
+    workers.refresh()
+    return loudest
+
+
 def _adapt(
     integrand: Integrand,
     workers: Workers,
@@ -133,13 +149,16 @@ def _adapt(
     sketch: Sketch | None,
     rng: np.random.Generator,
     progress: Progress,
-) -> Plan:
-    """Draws and refits until the proposal is good, or has stopped getting better."""
+) -> tuple[Plan, list[Samples]]:
+    """Draws and refits until the proposal is good, or has stopped getting better.
+
+    Oriented templates cost far more than a fit, so all their rounds are kept for later fits.
+    """
     rounds: list[Samples] = []
     scores: list[float] = []
     for index in range(_MOST_ROUNDS):
         drawn = draw_samples(workers, plan, _ROUND * (1 + index // 6), rng)
-        rounds = [*rounds[-3:], drawn]
+        rounds = [*rounds[-(_MOST_ROUNDS if integrand.oriented else 3) :], drawn]
         design = ln_design_weights(drawn, integrand.intrinsic.deviation is not None)
         scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
         plan = refit(integrand, rounds, plan, sketch, rng)
@@ -147,7 +166,7 @@ def _adapt(
         # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
         if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
             break
-    return plan
+    return plan, rounds if integrand.oriented else []
 
 
 def _sample(
@@ -155,16 +174,17 @@ def _sample(
     workers: Workers,
     plan: Plan,
     sketch: Sketch | None,
+    rounds: list[Samples],
     wanted: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Plan, Samples]:
-    """Fresh draws from a fixed plan, so that the evidence is unbiased.
+    """Fresh draws, each from a plan made before it, so that the evidence is unbiased.
 
     If a draw lands on something that the plan missed, its weight swamps the rest. The plan is then
     refitted to cover it, and sampling starts again.
     """
-    spent, budget = 0, 25 * wanted
+    spent, budget = 0, (75 if integrand.oriented else 25) * wanted
     drawn = draw_samples(workers, plan, wanted, rng)
     while (size := drawn.effective_size) < wanted:
         progress("sampling", 0.5 + 0.45 * size / wanted)
@@ -175,9 +195,11 @@ def _sample(
             break
         if remaining > budget and drawn.drawn > budget / 8:
             spent, budget = spent + drawn.drawn, 2 * budget
-            plan = refit(integrand, [drawn], plan, sketch, rng)
+            plan = refit(integrand, [*rounds, drawn], plan, sketch, rng)
             drawn = draw_samples(workers, plan, wanted, rng)
         else:
+            if integrand.oriented:
+                plan = refit(integrand, [*rounds, drawn], plan, sketch, rng)
             more = draw_samples(workers, plan, min(1.03 * remaining, drawn.drawn), rng)
             drawn = Samples.join([drawn, more])
     return plan, drawn

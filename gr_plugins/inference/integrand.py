@@ -11,16 +11,18 @@ from bilby.core.prior import Uniform
 from ..arrays import Array, Columns
 from ..priors import ln_prob, support
 from ..sources import model_of
-from ..sources.baseline import Harmonic
+from ..sources.baseline import Components, Harmonic
 from ..sources.parameters import free_keys, with_derived
 from . import coherent_sum
 from .calibration import Calibration
 from .coherent_sum import Effort
+from .component_filter import ComponentFilter, envelope_error
 from .constraints import Constraints
 from .extrinsic import ExtrinsicSpace
 from .intrinsic import IntrinsicSpace, distance_range
 from .matched_filter import MatchedFilter, Resolution, Series, Spectra
 from .mixture import Histogram
+from .orbital_phase import posterior_phases
 from .proposal import Proposal
 
 
@@ -68,7 +70,12 @@ class Integrand:
         self._settings = {"maximum_frequency": network.frequency_array[-1]}
         self._settings |= generator.waveform_arguments
         self.constraints = Constraints(priors, self.model.theory)
-        self.intrinsic = IntrinsicSpace(self.model, priors, self.constraints.involve_distance)
+        self.orders = np.array(self.model.baseline.orders(self._settings))
+        """The m of each of a template's components."""
+        self.oriented = len(self.orders) > 1
+        self.intrinsic = IntrinsicSpace(
+            self.model, priors, self.constraints.involve_distance, self.oriented
+        )
         self.calibration = Calibration(network, priors)
         self.sampled = self.intrinsic.priors | self.calibration.priors
         """The priors of all that is not integrated out."""
@@ -80,10 +87,10 @@ class Integrand:
         self._spectra = Spectra.of(network, self.model.baseline.band(self._settings), epoch)
         examples = self.intrinsic.draw(32, np.random.default_rng(0))
         reach = self._spectra.inverse_noise @ self._typical_amplitude(examples) ** 2
-        self.extrinsic = ExtrinsicSpace(exact, priors, np.argsort(-reach))
+        self.extrinsic = ExtrinsicSpace(exact, priors, np.argsort(-reach), self.orders)
         self.guide = int(np.argmax(reach))
         """The detector whose series proposes arrival times."""
-        self.tune(examples, snr=5)
+        self.tune(examples, snr=5, searching=True)
 
         nearest, furthest = np.log(distance_range(priors))
         edges = np.linspace(nearest, furthest, 2049)
@@ -102,6 +109,10 @@ class Integrand:
         nodes = self.filter.nodes if nodes is None else nodes
         return self.model.harmonic(nodes, arguments, self._settings)
 
+    def components(self, columns: Columns, nodes: Array) -> Components:
+        arguments = self.intrinsic.template_arguments(columns)
+        return self.model.components(nodes, arguments, self._settings)
+
     def _typical_amplitude(self, points: Array) -> Array:
         frequency = self._spectra.frequency
         nodes = np.geomspace(frequency[0], frequency[-1], 100)
@@ -109,24 +120,38 @@ class Integrand:
         present = nodes <= np.maximum(harmonic.last_frequency[:, None], nodes[1])
         return np.interp(frequency, nodes, np.nan_to_num(harmonic.amplitude * present).mean(0))
 
-    def tune(self, points: Array, snr: float, refinements: int = 0) -> None:
+    def tune(
+        self, points: Array, snr: float, refinements: int = 0, searching: bool = False
+    ) -> None:
         """Sets the resolution for templates like these, to keep ln L within about 0.01."""
         nodes = np.geomspace(self._spectra.frequency[0], self._spectra.frequency[-1], 100)
         phase = self.harmonic(self.intrinsic.parameters(points), nodes).phase
         fourth = np.abs(np.diff(phase, 4)).max(axis=1) / np.log(nodes[1] / nodes[0]) ** 4
         spacing = (1 / snr / max(np.nanquantile(fourth, 0.9), 1.0)) ** 0.25
+        spacing = max(spacing, 0.005)
+        if self.oriented and not searching:
+            spacing = min(spacing, self._envelope_spacing(points, 0.01 / snr))
         spread = 4 if snr < 12 else 5 if snr < 60 else 6
-        resolution = Resolution(float(np.clip(spacing, 0.005, 0.04)), spread, 0.01 / snr**2)
+        resolution = Resolution(float(np.clip(spacing, 0.002, 0.04)), spread, 0.01 / snr**2)
         for _ in range(refinements):
             resolution = resolution.refined()
         half_window = np.abs(np.subtract(self.extrinsic.time_range, self._spectra.epoch)).max()
         half_window += self.extrinsic.longest_delay
         amplitude = self._typical_amplitude(points)
         self.filter = MatchedFilter(self._spectra, half_window, resolution, amplitude)
+        if self.oriented:
+            self._component_filter = ComponentFilter(self.filter, self._spectra.inverse_noise)
+
+    def _envelope_spacing(self, points: Array, error: float) -> float:
+        frequency = self._spectra.frequency
+        nodes = np.geomspace(frequency[0], frequency[-1], 300)
+        weights = nodes * np.interp(nodes, frequency, self._spectra.inverse_noise.sum(0))
+        found = envelope_error(self.components(self.intrinsic.parameters(points), nodes), weights)
+        return np.log(nodes[1] / nodes[0]) * (error / (found + 1e-30)) ** 0.25
 
     def choose_guide(self, points: Array) -> None:
         """Lets the detector in which these templates are loudest propose the arrival times."""
-        _, series = next(self.series(self.intrinsic.parameters(points), len(points)))
+        _, series = next(self.series(self.intrinsic.parameters(points), len(points), whole=False))
         peaks = np.abs(series.coefficients).max(axis=2) ** 2 / (series.sigma_squared + 1e-30)
         self.guide = int(np.argmax(peaks.sum(axis=0)))
 
@@ -136,21 +161,35 @@ class Integrand:
         verdict = self.constraints.allow(columns, self.template_constraints)
         return np.broadcast_to(verdict, len(points))
 
-    def series(self, columns: Columns, size: int) -> Iterator[tuple[slice, Series]]:
-        """The templates' matched-filter series, a batch at a time."""
-        for start in range(0, size, self.filter.batch_size):
-            rows = slice(start, min(start + self.filter.batch_size, size))
+    def inside(self, points: Array) -> Array:
+        """The indices of the templates that lie in the prior."""
+        inside = np.flatnonzero(np.isfinite(self.intrinsic.ln_density(points)))
+        return inside[self.allowed(points[inside])]
+
+    def series(
+        self, columns: Columns, size: int, whole: bool = True
+    ) -> Iterator[tuple[slice, Series]]:
+        """The templates' matched-filter series, a batch at a time.
+
+        Unless `whole`, they leave out precession and higher modes.
+        """
+        batch = max(self.filter.batch_size // (len(self.orders) if whole else 1), 1)
+        for start in range(0, size, batch):
+            rows = slice(start, min(start + batch, size))
             part = {key: value[rows] for key, value in columns.items()}
             part["phase"] = np.zeros(rows.stop - start)  # gives the size, even with nothing free
             factors = self.calibration.factors(part, rows.stop - start, self.filter.nodes)
-            yield rows, self.filter(self.harmonic(part), factors)
+            if whole and self.oriented:
+                signal = self.components(part, self.filter.nodes)
+                yield rows, self._component_filter(signal, factors)
+            else:
+                yield rows, self.filter(self.harmonic(part), factors)
 
     def loudness(self, points: Array) -> Array:
         """An upper estimate of ln L that needs no extrinsic parameters; -inf outside the prior."""
-        result = np.full(len(points), -np.inf)
-        inside = np.flatnonzero(np.isfinite(self.intrinsic.ln_density(points)))
-        inside = inside[self.allowed(points[inside])]
-        for rows, series in self.series(self.intrinsic.parameters(points[inside]), len(inside)):
+        result, inside = np.full(len(points), -np.inf), self.inside(points)
+        columns = self.intrinsic.parameters(points[inside])
+        for rows, series in self.series(columns, len(inside), whole=False):
             result[inside[rows]] = series.loudness(self.extrinsic.coincidence)
         return result
 
@@ -159,10 +198,9 @@ class Integrand:
         response = self.extrinsic.response(self.extrinsic.parameters(points), len(points))
         guide = response.delay[:, self.guide]
         delay = response.delay - guide[:, None]
+        carrier = np.tile(np.exp(2j * np.pi * self.filter.carrier * delay), len(self.orders))
         rows = coherent_sum.Pool(
-            np.ascontiguousarray(
-                response.factor.conj() * np.exp(2j * np.pi * self.filter.carrier * delay)
-            ),
+            np.ascontiguousarray(response.factor.conj() * carrier),
             np.ascontiguousarray(delay / self.filter.step),
             -guide / self.filter.step,
             ln_weight + np.log(len(points) / size),
@@ -185,9 +223,9 @@ class Integrand:
         for rows, series in self.series(columns, size):
             offsets = rng.integers(len(pool.points), size=rows.stop - rows.start)
             ln_terms, *drawn = coherent_sum.terms(
-                *(series.coefficients, series.sigma_squared, given[rows]),
+                *(series.coefficients, series.sigma_squared, series.gram, self.orders, given[rows]),
                 *(offsets, effort.candidates, pool.rows, window, self._distance_prior),
-                rng.random((len(offsets), effort.terms, 3)),
+                rng.random((len(offsets), effort.terms, 4 if np.ptp(self.orders) else 3)),
             )
             ln_terms[series.failed] = -np.inf
             yield rows, ln_terms, *drawn
@@ -266,19 +304,19 @@ class Integrand:
         distance: Any = columns.get("luminosity_distance", self.intrinsic.distance(templates))
         factor = response.factor / np.reshape(distance, (-1, 1))
         arrival = (columns[self.extrinsic.time_key] - self._spectra.epoch)[:, None] + response.delay
-        overlap, norm = factor.conj(), np.abs(factor) ** 2
+        detectors, parts = arrival.shape[1], len(self.orders)
+        factor, values = np.ascontiguousarray(factor.conj()), np.empty(factor.shape, complex)
+        gram = np.empty((size, detectors, parts, parts), complex)
         for rows, series in self.series(templates, size):
-            overlap[rows] *= series.at(arrival[rows])
-            norm[rows] *= series.sigma_squared
+            values[rows], gram[rows] = series.at(np.tile(arrival[rows], parts)), series.gram
 
         columns = {k: np.full(size, v) for k, v in self.intrinsic.fixed.items()} | columns
         if self.extrinsic.integrates_phase:
-            total, prior = overlap.sum(axis=1), self.priors["phase"]
-            phase = rng.vonmises(np.angle(total), np.abs(total)) / 2
-            half_turns = rng.integers(round(prior.width / np.pi), size=size)
-            phase = (phase - prior.minimum) % np.pi + np.pi * half_turns + prior.minimum
-            columns["phase"] = np.minimum(phase, prior.maximum)
-            overlap *= np.exp(-2j * phase)[:, None]
+            columns["phase"] = self._draw_phase(factor, values, gram, rng)
+            factor *= self.extrinsic.phase_factor(-columns["phase"])
+        overlap = (factor * values).reshape(size, parts, detectors).sum(axis=1)
+        factor = factor.reshape(size, parts, detectors)
+        norm = np.einsum("nad,ndab,nbd->nd", factor, gram, factor.conj()).real.clip(0)
         columns["log_likelihood"] = np.sum(overlap.real - norm / 2, axis=1)
         for index, ifo in enumerate(self.exact.interferometers):
             optimal = np.sqrt(norm[:, index])
@@ -286,6 +324,20 @@ class Integrand:
             columns[f"{ifo.name}_matched_filter_snr"] = overlap[:, index].conj() / (optimal + 1e-30)
         geocent_time = columns[self.extrinsic.time_key] - response.clock_delay
         return {"ra": response.ra, "dec": response.dec, "geocent_time": geocent_time} | columns
+
+    def _draw_phase(
+        self, factor: Array, values: Array, gram: Array, rng: np.random.Generator
+    ) -> Array:
+        prior, period = self.priors["phase"], self.extrinsic.phase_period
+        if np.ptp(self.orders):
+            uniform = rng.random((len(factor), 2))
+            phase = posterior_phases(factor, values, gram, self.orders, uniform)
+        else:
+            total = (factor * values).sum(axis=1)
+            phase = rng.vonmises(np.angle(total), np.abs(total)) / 2
+        periods = rng.integers(round(prior.width / period), size=len(factor))
+        phase = (phase - prior.minimum) % period + period * periods + prior.minimum
+        return np.minimum(phase, prior.maximum)
 
     def posterior(self, completed: Columns) -> pd.DataFrame:
         """Completed points as bilby's table, with the derived columns."""

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 from bilby.core.prior import LogUniform, Uniform
 from bilby.gw import conversion
+from scipy.special import ndtr
 
 from ..arrays import Array, Columns, Values
 from ..priors import ln_prob, support
 from ..sources import Model
 from ..sources.parameters import (
     DISTANCES,
+    INCLINATIONS,
     MASSES,
     SPINS,
     TIDES,
@@ -29,6 +31,7 @@ from ..sources.parameters import (
 )
 from ..theories import Binary, Parameter
 from .mixture import Histogram
+from .spins import TiltedSpin, ln_normal, to_normal
 
 
 def distance_range(priors: Any) -> Array:
@@ -110,7 +113,10 @@ class IntrinsicSpace:
     each is a function of those before it.
     """
 
-    def __init__(self, model: Model, priors: Any, distance_constrained: bool) -> None:
+    def __init__(
+        self, model: Model, priors: Any, distance_constrained: bool, oriented: bool
+    ) -> None:
+        """An `oriented` template has its own inclination, and may have tilted spins."""
         free = free_keys(priors)
         self.fixed = fixed_values(priors)
         sampled = [parameter for parameter in model.theory.parameters if parameter.name in free]
@@ -129,6 +135,10 @@ class IntrinsicSpace:
         names = {key.removesuffix("_source") for key in masses}
         self._ordered = "symmetric_mass_ratio" in names or names == {"chirp_mass", "total_mass"}
         others = [*(() if self.integrates_distance else DISTANCES), *TIDES, *SPINS[::-1], *masses]
+        angles = (*INCLINATIONS, "phi_12", "phi_jl") if oriented else ()
+        others = list(dict.fromkeys([*angles, *others]))
+        self._angles = [key for key in angles if key in free]
+        self._spins = TiltedSpin.among(free, priors) if oriented else []
         others += [] if self.deviation else model.deviations
         self._plain = [key for key in others if key in free and key not in self._masses]
 
@@ -137,6 +147,9 @@ class IntrinsicSpace:
         order = (*self._masses[1:], *self._plain, *self._masses[:1])
         self.priors |= {key: priors[key] for key in order}
         self.dimension = len(self.priors)
+        stretched = [*self._angles, *(spin.keys[0] for spin in self._spins)]
+        self.unheard = np.array([key in stretched for key in self.priors], bool)
+        """The coordinates that leave the chirp alone. Their prior is about a unit normal."""
         self._gain_varies = False
         if self.deviation:
             draws = to_source_arguments(draw_unconstrained(priors, 8, np.random.default_rng(0)))
@@ -169,7 +182,12 @@ class IntrinsicSpace:
         """Coordinates from the prior's quantiles."""
         pairs = zip(self.priors.items(), unit.T, strict=True)
         columns = {key: prior.rescale(quantiles) for (key, prior), quantiles in pairs}
-        coordinates = [columns[key] for key in self._plain]
+        moved = {
+            k: to_normal(u) for k, u in zip(self.priors, unit.T, strict=True) if k in self._angles
+        }
+        for spin in self._spins:
+            moved |= spin.coordinates(columns)
+        coordinates = [(columns | moved)[key] for key in self._plain]
         if self.deviation:
             strength = self.deviation.parameter.strength(columns[self.deviation.name])
             coordinates.insert(0, strength * self._gain(columns))
@@ -188,6 +206,9 @@ class IntrinsicSpace:
     def parameters(self, points: Array) -> Columns:
         """The parameters that `priors` names. They are NaN where the coordinates mean nothing."""
         columns = dict(zip(self.priors, points.T, strict=True))
+        columns |= {key: self.priors[key].rescale(ndtr(columns[key])) for key in self._angles}
+        for spin in self._spins:
+            columns |= spin.parameters(columns)
         if self._masses:
             columns |= self._mass_pair(points[:, -1], points[:, self._ratio], columns)
         if self.deviation:
@@ -221,8 +242,15 @@ class IntrinsicSpace:
     def ln_density(self, points: Array) -> Array:
         columns = self.parameters(points)
         total = np.zeros(len(points))
+        coordinates = dict(zip(self.priors, points.T, strict=True))
+        paired = [key for spin in self._spins for key in spin.keys]
         for key in (*self._plain, *self._masses):
-            total += ln_prob(self.priors[key], columns[key])
+            if key in self._angles:
+                total += ln_normal(coordinates[key])
+            elif key not in paired:
+                total += ln_prob(self.priors[key], columns[key])
+        for spin in self._spins:
+            total += spin.ln_density(coordinates, columns)
         with np.errstate(all="ignore"):
             if self.deviation:
                 total += self.ln_deviation_density(points, columns)

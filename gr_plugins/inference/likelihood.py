@@ -35,7 +35,8 @@ def require_fast_path(exact: Any, priors: Any) -> None:
     """Raises Unsupported, with the reason, if the fast path cannot do this analysis."""
     generator = exact.waveform_generator
     model = model_of(generator.frequency_domain_source_model)
-    if reason := model.baseline.why_not_one_harmonic(generator.waveform_arguments):
+    settings = generator.waveform_arguments
+    if reason := model.baseline.why_not_fast(settings):
         raise Unsupported(reason)
     if type(generator) not in _STOCK_GENERATORS:
         raise Unsupported(f"the waveform generator is a {type(generator).__name__}")
@@ -53,7 +54,12 @@ def require_fast_path(exact: Any, priors: Any) -> None:
     for key in free_keys(priors):
         if len(np.unique(draws[key])) < 48:
             raise Unsupported(f"the prior on {key} is discrete")
-    for body in "12" if "a_1" in model.arguments else "":
+    try:
+        model.check({key: np.ravel(v)[0] for key, v in draws.items()}, settings, uniform=False)
+    except InputError:
+        raise Unsupported(f"LAL applies {model.theory_name} only on a uniform grid") from None
+    aligned = len(model.baseline.orders(settings)) == 1
+    for body in "12" if aligned and "a_1" in model.arguments else "":
         if np.any(draws[f"a_{body}"] * np.sin(draws[f"tilt_{body}"]) > 1e-12):
             raise Unsupported("the spins precess")
 

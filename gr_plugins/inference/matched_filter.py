@@ -13,14 +13,15 @@ from typing import Any
 import numba
 import numpy as np
 import scipy.fft
+import scipy.sparse
 from scipy.special import i0
 
 from ..arrays import Array
 from ..sources.baseline import Harmonic
 
-_STRAIN = 1e-21  # strain is held in this unit, to stay within single precision
+STRAIN = 1e-21  # strain is held in this unit, to stay within single precision
 _LANES = 128
-_FAST = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+FAST = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,16 @@ class Spectra:
 
 @dataclass(frozen=True)
 class Series:
-    """z(t) exp(−2πi carrier t) as cubic B-spline coefficients by template, detector and time."""
+    """z(t) exp(−2πi carrier t) as cubic B-spline coefficients by template, detector and time.
+
+    A template of several components has a row of detectors for each, one after another.
+    `sigma_squared` is then that of the first component.
+    """
 
     coefficients: Array
     sigma_squared: Array
+    gram: Array
+    """⟨h_a|h_b⟩ = 4 Σ h_a* h_b Δf / S, by template, detector and two components."""
     failed: Array
     """Which templates the model could not make. Their series are zero."""
     start: float
@@ -115,12 +122,12 @@ class MatchedFilter:
         coarse = np.arange(first[0], first[-1] + width)
         self._unspread = (1 / _kaiser_transform(times * spacing, width)).astype(np.float32)
         # Dividing by the B-spline's transform makes the FFT give its coefficients directly.
-        data = spectra.weighted_data * _STRAIN / np.sinc(offset * self.step) ** 4
+        data = spectra.weighted_data * STRAIN / np.sinc(offset * self.step) ** 4
         self._tables = (
             *(frequency, stencil, position - stencil, first - first[0]),
             kernel.astype(np.float32),
             np.ascontiguousarray(data.T, np.complex64),
-            np.ascontiguousarray(spectra.inverse_noise.T * _STRAIN**2, np.float32),
+            np.ascontiguousarray(spectra.inverse_noise.T * STRAIN**2, np.float32),
             coarse % self._length,
             np.exp(2j * np.pi * coarse * spacing * self.start).astype(np.complex64),
         )
@@ -137,13 +144,23 @@ class MatchedFilter:
             parts = np.stack([calibration.real, calibration.imag]).transpose(2, 0, 1, 3).copy()
         good = np.isfinite(harmonic.phase + harmonic.amplitude).all(axis=1, keepdims=True)
         turns = np.where(good, harmonic.phase, 0) / (2 * np.pi)
-        amplitude = np.where(good, harmonic.amplitude, 0) / _STRAIN
+        amplitude = np.where(good, harmonic.amplitude, 0) / STRAIN
         coarse, sigma_squared = _correlate(
             amplitude, turns, parts, harmonic.last_frequency, self._length, *self._tables
         )
         series = scipy.fft.ifft(coarse, norm="forward", overwrite_x=True)
         coefficients = series[..., : len(self._unspread)] * self._unspread
-        return Series(coefficients, sigma_squared, ~good[:, 0], self.start, self.step, self.carrier)
+        gram = sigma_squared[..., None, None].astype(complex)
+        axis = self.start, self.step, self.carrier
+        return Series(coefficients, sigma_squared, gram, ~good[:, 0], *axis)
+
+    def interpolation(self) -> Any:
+        """The sparse matrix that takes values at the nodes to every frequency."""
+        _, stencil, x, *_ = self._tables
+        weights = np.vander(x, 4) @ np.linalg.inv(np.vander(np.arange(4)))
+        columns, starts = stencil[:, None] + np.arange(4), 4 * np.arange(len(x) + 1)
+        shape = len(x), len(self.nodes)
+        return scipy.sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape)
 
 
 def _sampling_rate(offset: Array, power: Array, aliasing: float) -> float:
@@ -164,7 +181,7 @@ def _kaiser_transform(frequency: Array, width: int) -> Array:
     return width * np.sinh(root) / root
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _cos_sin(turns: Any) -> tuple[Any, Any]:
     """Of up to half a turn, to 3e-7. Unlike the library's functions, these vectorise."""
     f = np.float32
@@ -177,7 +194,7 @@ def _cos_sin(turns: Any) -> tuple[Any, Any]:
     return cos * cos - sin * sin, f(2) * sin * cos
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _cubic_through(values: Array, node: int, cubic: Array) -> None:
     """Coefficients of the cubics through four columns of `values`, at 0, 1, 2 and 3."""
     for lane in range(len(values)):
@@ -189,7 +206,7 @@ def _cubic_through(values: Array, node: int, cubic: Array) -> None:
         cubic[3, lane] = third
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def _calibrate(c: Array, y: Any, product: Array, power: Array, weight: Any, norms: Array) -> None:
     """Multiplies `product` by the conjugate of the cubics `c` at y, and adds to the norms."""
     n = len(power)
@@ -201,7 +218,7 @@ def _calibrate(c: Array, y: Any, product: Array, power: Array, weight: Any, norm
         norms[i] += weight * power[i] * (re * re + im * im)
 
 
-@numba.njit(**_FAST)
+@numba.njit(**FAST)
 def _correlate(
     amplitude: Array,
     turns: Array,
@@ -269,7 +286,7 @@ def _correlate(
     return coarse, sigma_squared
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def spline_at(coefficients: Array, template: int, detector: int, index: float) -> complex:
     """One series at a fractional index, which must lie in [1, length − 2)."""
     k = np.uint64(index - 1)
@@ -287,7 +304,7 @@ def spline_at(coefficients: Array, template: int, detector: int, index: float) -
     )
 
 
-@numba.njit(inline="always", **_FAST)
+@numba.njit(inline="always", **FAST)
 def power_on_grid(coefficients: Array, template: int, detector: int, power: Array) -> None:
     """|z|² at each time of the series, leaving the two ends as they are."""
     c = coefficients[template, detector]
@@ -298,7 +315,7 @@ def power_on_grid(coefficients: Array, template: int, detector: int, power: Arra
         power[k + 1] = (re * re + im * im) * np.float32(1 / 36)
 
 
-@numba.njit(**_FAST)
+@numba.njit(**FAST)
 def _series_at(coefficients: Array, indices: Array) -> Array:
     values = np.empty(indices.shape, np.complex128)
     for i, d in np.ndindex(indices.shape):
@@ -307,7 +324,7 @@ def _series_at(coefficients: Array, indices: Array) -> Array:
     return values
 
 
-@numba.njit(**_FAST)
+@numba.njit(**FAST)
 def _loudness(coefficients: Array, sigma_squared: Array, cell: int) -> Array:
     count, detectors, length = coefficients.shape
     cells = (length + cell - 1) // cell

@@ -1,6 +1,6 @@
 """Densities that can be fitted to weighted points, drawn from and evaluated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -96,7 +96,7 @@ class GaussianMixture:
             member, _ = _relative_exp(mixture._coefficients @ monomials)
             member *= weights / member.sum(axis=0)
         shares = np.concatenate([0.88 * mixture.shares, 0.12 * mixture.shares])
-        roots = np.concatenate([1.05 * roots, 2 * roots])
+        roots = np.concatenate([1.05 * roots, min(2, 1 + 6 / dimension) * roots])
         return cls(centre, scale, shares, np.tile(means, (2, 1)), roots, bend)
 
     @cached_property
@@ -137,6 +137,14 @@ class GaussianMixture:
         if first is not None:
             points[:, 0] = first  # it may be far smaller than the rounding error of the sum
         return self.bend.restore(points) if self.bend else points
+
+    def around(self, points: Array, shares: Array) -> "GaussianMixture":
+        """A Gaussian at each point, shaped like the component that is densest there."""
+        points = self.bend.straighten(points) if self.bend else points
+        means = np.linalg.solve(self.scale, (points - self.centre).T).T
+        half = len(self.shares) // 2  # the rest are their wider copies
+        nearest = np.argmax(self._ln_components(points)[half:], axis=0)
+        return replace(self, shares=shares, means=means, roots=self.roots[nearest])
 
     @cached_property
     def marginal(self) -> "GaussianMixture":

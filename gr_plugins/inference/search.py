@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Columns
 from ..errors import InputError
 from .integrand import Integrand
 from .mixture import GaussianMixture, Histogram
+from .spins import ln_normal
 from .workers import Workers
 
 _CELL_WIDTH = 1.7  # rms phase, in radians, across a cell whose edges match its centre to 0.7
@@ -44,6 +45,11 @@ class Sketch:
 
 
 class Search:
+    tries = 6
+    """For each climber, at each step."""
+    patience = 2
+    """The climb ends when this many steps gain less than 1 in ln L."""
+
     def __init__(self, integrand: Integrand, rng: np.random.Generator) -> None:
         self._integrand, self._space, self._rng = integrand, integrand.intrinsic, rng
         draws = self._space.draw(4096, rng)
@@ -57,9 +63,8 @@ class Search:
         A change of phase, and one of time within its prior, cost nothing.
         """
         count, dimension = points.shape
-        steps = 1e-7 * np.where(points > self._middle, -1, 1)
-        moved = points[:, None] + np.eye(dimension + 1, dimension) * (steps * self._widths)[:, None]
-        harmonic = self._integrand.harmonic(self._space.parameters(moved.reshape(-1, dimension)))
+        steps, moved = self._neighbours(points, 1e-7)
+        harmonic = self._integrand.harmonic(moved)
         nodes = self._integrand.filter.nodes
         phase = harmonic.phase.reshape(count, dimension + 1, -1)
         own = slice(dimension, None, dimension + 1)
@@ -69,9 +74,24 @@ class Search:
 
         slopes = np.empty_like(phase)
         slopes[:, :-1] = np.nan_to_num(phase[:, :-1] - phase[:, -1:]) / steps[..., None]
-        slopes[:, -1] = 2 * np.pi * nodes * (np.ptp(self._integrand.extrinsic.time_range) + 0.01)
+        slopes[:, -1] = self._time_slope
         slopes -= slopes @ weights[..., None]
-        full = slopes * weights[:, None] @ slopes.transpose(0, 2, 1)
+        return self._without_time(slopes * weights[:, None] @ slopes.transpose(0, 2, 1))
+
+    def _neighbours(self, points: Array, step: float) -> tuple[Array, Columns]:
+        """The steps, and for each point its neighbour along each coordinate and then itself."""
+        dimension = points.shape[1]
+        steps = step * np.where(points > self._middle, -1, 1)
+        moved = points[:, None] + np.eye(dimension + 1, dimension) * (steps * self._widths)[:, None]
+        return steps, self._space.parameters(moved.reshape(-1, dimension))
+
+    @property
+    def _time_slope(self) -> Array:
+        width = np.ptp(self._integrand.extrinsic.time_range) + 0.01
+        return 2 * np.pi * self._integrand.filter.nodes * width
+
+    @staticmethod
+    def _without_time(full: Array) -> Array:
         with_time = full[:, :-1, -1:]
         return full[:, :-1, :-1] - with_time * full[:, -1:, :-1] / (full[:, -1:, -1:] + 1)
 
@@ -88,6 +108,8 @@ class Search:
             points = self._space.from_unit(unit)
             ln_cells = np.log1p(self._axes(points)[0] / _CELL_WIDTH**2).sum(axis=1) / 2
             ln_cells -= self._space.ln_density(points) + np.log(self._widths).sum()
+            unheard = self._space.unheard
+            ln_cells += (ln_normal(points) + np.log(self._widths))[:, unheard].sum(axis=1)
             ln_cells -= sum(h.ln_density(u) for h, u in zip(histograms, unit.T, strict=True))
             cells = np.nan_to_num(np.exp(ln_cells), posinf=0) * self._integrand.allowed(points)
             masses = [np.histogram(u, edges, weights=cells + 1e-9)[0] for u in unit.T]
@@ -104,9 +126,8 @@ class Search:
         while True:
             by_metric = self._space.from_unit(self._quantiles(histograms, size - size // 4))
             tries = np.vstack([by_metric, self._space.draw(size // 4, self._rng)])
-            heard = _loudness(workers, tries)
-            best = np.argsort(-heard)[: 2 * _CLIMBERS]
-            best = best[np.isfinite(heard[best])]
+            heard = self._listen(workers, tries)
+            best = loudest(heard)
             points, loudness = np.vstack([points, tries[best]]), np.append(loudness, heard[best])
             tried += size
             if not loudness.any():
@@ -118,22 +139,27 @@ class Search:
             # A louder signal shows from further away: a chirp's match falls as 1/√distance.
             wanted = _TRIES_PER_CELL * cells * min(1, (_NOISE_SNR**2 / (2 * loudness.max())) ** 2)
             if tried >= min(wanted, _MOST_TRIES):
+                unheard = self._space.unheard
+                if unheard.any():  # the climbers only wandered in these
+                    points[:, unheard] = self._space.draw(len(points), self._rng)[:, unheard]
                 return Peaks(points, loudness, min(1.0, tried / max(wanted, 1)))
             size = int(max(min(3 * tried, min(wanted, _MOST_TRIES) - tried), _FIRST_TRIES))
 
     def _climb(self, workers: Workers, points: Array, loudness: Array) -> tuple[Array, Array]:
         """Random steps of many sizes along the metric's axes, with noise to keep them spread."""
         rng, history = self._rng, [loudness.max()]
-        while len(history) < 4 or (history[-1] - history[-3] > 1 and len(history) < 60):
+        while len(history) < 2 * self.patience or (
+            history[-1] - history[-1 - self.patience] > 1 and len(history) < 60
+        ):
             count, dimension = points.shape
             stiffness, directions = self._axes(points)
-            finest = np.log(1 / np.sqrt(2 * loudness + 4))[:, None, None]
-            dephasing = np.exp(finest * rng.random((count, 6, 1)))
-            reach = np.exp(rng.uniform(np.log(0.003), np.log(0.3), (count, 6, 1)))
-            steps = rng.standard_normal((count, 6, dimension))
+            finest = np.log(1 / np.sqrt(2 * np.maximum(loudness, 0) + 4))[:, None, None]
+            dephasing = np.exp(finest * rng.random((count, self.tries, 1)))
+            reach = np.exp(rng.uniform(np.log(0.003), np.log(0.3), (count, self.tries, 1)))
+            steps = rng.standard_normal((count, self.tries, dimension))
             steps /= np.sqrt(stiffness[:, None] / dephasing**2 + 1 / reach**2)
             tries = points[:, None] + steps @ directions.transpose(0, 2, 1) * self._widths
-            heard = _loudness(workers, tries.reshape(-1, dimension)).reshape(count, 6)
+            heard = self._listen(workers, tries.reshape(-1, dimension)).reshape(count, -1)
             tries = np.concatenate([tries, points[:, None]], axis=1)
             heard = np.column_stack([heard, loudness])
             choice = np.arange(count), np.argmax(heard + 0.7 * rng.gumbel(size=heard.shape), axis=1)
@@ -155,7 +181,8 @@ class Search:
         # Along a ridge the metric sets no limit. Reach far, and also only as far as the peaks do.
         spread = np.clip(0.15 * points.std(axis=0) / self._widths, 1e-6, 0.1)
         reach = np.repeat([np.full_like(spread, 0.1), spread], len(points), axis=0)
-        precision = self.metric(points) * (loudness[:, None, None] / 2 + 1)
+        reach[:, self._space.unheard] = 0.7 / self._widths[self._space.unheard]
+        precision = self.metric(points) * (np.maximum(loudness, 0)[:, None, None] / 2 + 1)
         points, loudness = np.tile(points, (2, 1)), np.tile(loudness, 2)
         scaled = np.tile(precision, (2, 1, 1)) * reach[:, None] * reach[..., None]
         stiffness, directions = np.linalg.eigh(scaled)
@@ -171,7 +198,12 @@ class Search:
         )
         return Sketch(mixture, 0.3 * self._widths[0] / np.sqrt(np.median(precision[:, 0, 0]) + 100))
 
+    def _listen(self, workers: Workers, points: Array) -> Array:
+        pieces = np.array_split(points, 2 * (len(points) // 4096 + 1))
+        return np.concatenate(workers.map(Integrand.loudness, [(piece,) for piece in pieces]))
 
-def _loudness(workers: Workers, points: Array) -> Array:
-    pieces = np.array_split(points, 2 * (len(points) // 4096 + 1))
-    return np.concatenate(workers.map(Integrand.loudness, [(piece,) for piece in pieces]))
+
+def loudest(heard: Array) -> Array:
+    """Which templates start to climb."""
+    best = np.argsort(-heard)[: 2 * _CLIMBERS]
+    return best[np.isfinite(heard[best])]

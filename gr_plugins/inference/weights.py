@@ -36,6 +36,12 @@ def tempered(ln_weights: Array, size: float) -> tuple[Array, float]:
     return low * ln_weights, low
 
 
+def capped(ln_weights: Array, count: int) -> Array:
+    """The weights with the `count` greatest made equal, which leaves all the others as they are."""
+    finite = np.sort(ln_weights[np.isfinite(ln_weights)])
+    return np.minimum(ln_weights, finite[-count:].min(initial=np.inf))
+
+
 def resample(ln_weights: Array, size: int, rng: np.random.Generator) -> Array:
     """Indices of equally weighted samples, in random order, by systematic resampling."""
     cumulative = np.cumsum(normalised(ln_weights))

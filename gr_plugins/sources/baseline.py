@@ -36,6 +36,19 @@ class Harmonic:
     last_frequency: Array
 
 
+@dataclass(frozen=True)
+class Components:
+    """Signals at 1 Mpc, as h₊ and h× = Σ_m envelope × exp(−i phase) exp(im × orbital phase).
+
+    The axes are binary, harmonic, polarisation (for `envelope`) and frequency. The phase carries
+    the chirp, which leaves the complex envelope smooth. `orders` are the m, with 2 first.
+    """
+
+    orders: tuple[int, ...]
+    envelope: Array
+    phase: Array
+
+
 class Baseline(ABC):
     """A family of GR waveforms."""
 
@@ -54,7 +67,13 @@ class Baseline(ABC):
     def harmonic(
         self, frequency: Array, binary: Binary, lal_parameters: Columns, settings: Settings
     ) -> Harmonic:
-        """The dominant harmonic of many binaries, whose fields are columns."""
+        """The dominant harmonic of many binaries, whose fields are columns, without precession."""
+
+    def components(
+        self, frequency: Array, parameters: Columns, lal_parameters: Columns, settings: Settings
+    ) -> Components:
+        """The whole signal of many binaries, where it has several `orders`."""
+        raise NotImplementedError
 
     @abstractmethod
     def band(self, settings: Settings) -> tuple[float, float]:
@@ -82,6 +101,14 @@ class Baseline(ABC):
         """Whether the orbital phase only multiplies the signal by exp(2i phase)."""
         return True
 
-    def why_not_one_harmonic(self, settings: Settings) -> str | None:
-        """Why `harmonic` does not describe the whole signal, or None if it does."""
+    def orders(self, settings: Settings) -> list[int]:
+        """The m of each component of the signal. With only one, `harmonic` describes all of it."""
+        return [2]
+
+    def why_not_fast(self, settings: Settings) -> str | None:
+        """Why neither `harmonic` nor `components` describes the signal, or None if one does."""
         return None
+
+    def without_shortcuts(self, settings: Settings) -> Settings:
+        """The settings that turn off the waveform's own interpolation on a uniform grid."""
+        return {}

@@ -12,7 +12,8 @@ from ..arrays import Array, Columns
 from ..errors import InputError, suggestion
 from ..theories import Binary, Theory
 from ..theories.dispersion import MEGAPARSEC
-from .baseline import PIPE_SETTINGS, Baseline, Harmonic, Settings
+from . import phenom_p
+from .baseline import PIPE_SETTINGS, Baseline, Components, Harmonic, Settings
 from .stationary_phase import inspiral_phase
 from .unwrap import unwrapped_phase, with_lead_in
 
@@ -21,6 +22,9 @@ ONE_HARMONIC = ("IMRPhenomXAS", "IMRPhenomD", "TaylorF2")
 
 _ONLY_QUADRUPOLE = (*ONE_HARMONIC, "IMRPhenomPv2", "IMRPhenomXP")
 _SEPARABLE_MODES = ("IMRPhenomXHM", "IMRPhenomXPHM")
+_ALIGNED_TWINS = {"IMRPhenomPv2": "IMRPhenomD"} | dict.fromkeys(
+    ("IMRPhenomXP", *_SEPARABLE_MODES), "IMRPhenomXAS"
+)
 _MODES = ((2, 2), (2, 1), (3, 3), (3, 2), (4, 4))
 
 
@@ -38,6 +42,12 @@ def check_approximant(name: str) -> None:
 
 def _setter(key: str) -> Any:
     return getattr(lalsimulation, f"SimInspiralWaveformParamsInsert{key}", None)
+
+
+def _to_end_of_band(frequency: Array, settings: Settings) -> Array:
+    """The tidal IMRPhenomX models set their time origin by the last frequency asked for."""
+    last = settings["maximum_frequency"]
+    return np.append(frequency, last) if frequency[-1] < last < np.inf else frequency
 
 
 class BlackHoles(Baseline):
@@ -74,6 +84,10 @@ class BlackHoles(Baseline):
     ) -> dict[str, Array] | None:
         if uniform:
             return self._on_grid(frequency, **parameters, **settings)
+        deviates = any(key.startswith("NonGR") for key in settings)
+        if deviates and self._approximant(settings) == "IMRPhenomPv2":
+            black_holes = {key: parameters[key] for key in BlackHoles.arguments}
+            return phenom_p.on_sequence(frequency, black_holes, self._filled(settings))
         settings = {k: v for k, v in settings.items() if not k.endswith("imum_frequency")}
         return self._on_sequence(frequency, **parameters, frequencies=frequency, **settings)
 
@@ -83,12 +97,13 @@ class BlackHoles(Baseline):
     def harmonic(
         self, frequency: Array, binary: Binary, lal_parameters: Columns, settings: Settings
     ) -> Harmonic:
-        settings = self._filled(settings)
-        approximant = lalsimulation.GetApproximantFromString(settings["waveform_approximant"])
+        settings, family = self._filled(settings), self._family(settings)
+        name = settings["waveform_approximant"]
+        if family in _ALIGNED_TWINS:
+            name, settings["mode_array"] = name.replace(family, _ALIGNED_TWINS[family]), None
+        approximant = lalsimulation.GetApproximantFromString(name)
         dense, wanted = with_lead_in(frequency)
-        # The tidal IMRPhenomX models set their time origin by the last frequency asked for.
-        last = settings["maximum_frequency"]
-        asked = np.append(dense, last) if dense[-1] < last < np.inf else dense
+        asked = _to_end_of_band(dense, settings)
         sequence = lal.CreateREAL8Vector(len(asked))
         sequence.data = asked
         options = source.set_waveform_dictionary(dict(settings))
@@ -120,9 +135,36 @@ class BlackHoles(Baseline):
         phase = unwrapped_phase(np.log(dense), -np.angle(strain), strain != 0, chirp)
         return Harmonic(np.abs(strain[:, wanted]), phase[:, wanted], np.full(len(rows), np.inf))
 
+    def components(
+        self, frequency: Array, parameters: Columns, lal_parameters: Columns, settings: Settings
+    ) -> Components:
+        harmonics, binary = self.harmonics(settings), Binary.from_parameters(parameters)
+        orders = tuple(self.orders(settings)[::2])
+        # Harmonic m passes through the frequency f when the dominant one is at 2f/m.
+        chirps = [
+            m / 2 * self.harmonic(2 * frequency / m, binary, lal_parameters, settings).phase
+            for m in orders
+        ]
+        phase = np.stack(chirps, axis=1)
+        asked = _to_end_of_band(frequency, self._filled(settings))
+        columns = {k: parameters[k] for k in self.arguments if k != "phase"} | lal_parameters
+        strain = np.full((len(phase), len(orders), 2, len(asked)), np.nan, complex)
+        for index, row in enumerate(np.hstack(np.broadcast_arrays(*columns.values())).tolist()):
+            if not np.isfinite(phase[index]).all():
+                continue
+            source = dict(zip(columns, row, strict=True)) | {"luminosity_distance": 1, "phase": 0.0}
+            own = settings | {key: source.pop(key) for key in lal_parameters}
+            for n, m in enumerate(orders):
+                if h := self.polarizations(asked, source, own | harmonics[m], uniform=False):
+                    strain[index, n] = h["plus"], h["cross"]
+        envelope = strain[..., : len(frequency)] * np.exp(1j * phase)[:, :, None]
+        return Components(orders, envelope, phase)
+
     def band(self, settings: Settings) -> tuple[float, float]:
         settings = self._filled(settings)
-        return settings["minimum_frequency"], settings["maximum_frequency"]
+        low, high = settings["minimum_frequency"], settings["maximum_frequency"]
+        stops_short = self._family(settings) in ("IMRPhenomD", "IMRPhenomPv2")  # of the last bin
+        return low, high * (1 - 1e-12 * stops_short)
 
     def lal_parameters(self, theory: Theory, values: Columns, settings: Settings) -> Columns:
         native = theory.lal_parameters(**values)
@@ -168,9 +210,20 @@ class BlackHoles(Baseline):
     def phase_is_a_factor(self, settings: Settings) -> bool:
         return self._family(settings) in _ONLY_QUADRUPOLE
 
-    def why_not_one_harmonic(self, settings: Settings) -> str | None:
-        if self._family(settings) not in ONE_HARMONIC:
-            return f"{self._approximant(settings)} is not one of {', '.join(ONE_HARMONIC)}"
+    def orders(self, settings: Settings) -> list[int]:
+        if self._family(settings) in ONE_HARMONIC:
+            return [2]
+        return sorted([*self.harmonics(settings)] * 2, key=lambda m: (m != 2, m))
+
+    def without_shortcuts(self, settings: Settings) -> Settings:
+        keys = "PhenomXHMThresholdMband", "PhenomXPHMThresholdMband"
+        return dict.fromkeys(keys, 0.0) if self._family(settings) in _SEPARABLE_MODES else {}
+
+    def why_not_fast(self, settings: Settings) -> str | None:
+        if self._family(settings) not in (known := (*ONE_HARMONIC, *_ALIGNED_TWINS)):
+            return f"{self._approximant(settings)} is not one of {', '.join(known)}"
+        if 2 not in self.harmonics(settings):
+            return "mode_array leaves out the dominant harmonic"
         if settings.get("pn_amplitude_order", 0) != 0:
             return "pn_amplitude_order is not 0"
         return None

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Array, Columns, Values
 from ..errors import InputError, suggestion
 from ..theories import Binary, Theory, get_theory, theory_names
-from .baseline import Baseline, Harmonic, Settings
+from .baseline import Baseline, Components, Harmonic, Settings
 from .guards import forget_last_call, guard
 from .lal_waveform import BlackHoles, NeutronStars
 from .stationary_phase import StationaryPhase, inspiral_phase, isco_frequency
@@ -109,16 +109,31 @@ class Model:
             ours += [part] if part.parameters and not keys else []
         return native, ours
 
-    def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Harmonic:
-        """The dominant harmonic of many binaries. The distance matters only to the theory."""
+    def _as_columns(self, parameters: Columns) -> Columns:
         names = [name for name in self.arguments if name in parameters]
         arrays = np.broadcast_arrays(*(np.reshape(parameters[name], (-1, 1)) for name in names))
-        columns = dict(zip(names, arrays, strict=True))
+        return dict(zip(names, arrays, strict=True))
+
+    def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Harmonic:
+        """The dominant harmonic of many binaries. The distance matters only to the theory."""
+        columns = self._as_columns(parameters)
         binary = Binary.from_parameters(columns)
         native, ours = self._split(columns, settings)
         gr = self.baseline.harmonic(frequency, binary, native, settings)
         phase, amplitude = _change(ours, frequency, binary, columns, 2)
         return Harmonic(gr.amplitude * amplitude, gr.phase + phase, gr.last_frequency)
+
+    def components(self, frequency: Array, parameters: Columns, settings: Settings) -> Components:
+        """Like `harmonic`, for signals that precess or have higher modes."""
+        columns = self._as_columns(parameters)
+        binary = Binary.from_parameters(columns)
+        native, ours = self._split(columns, settings)
+        signal = self.baseline.components(frequency, columns, native, settings)
+        for index, m in enumerate(signal.orders):
+            phase, amplitude = _change(ours, frequency, binary, columns, m)
+            signal.phase[:, index] += phase
+            signal.envelope[:, index] *= np.atleast_2d(amplitude)[:, None]
+        return signal
 
     def depends_on_distance(self, parameters: Columns) -> bool:
         """Whether the theory's effect on any of these binaries changes with distance."""

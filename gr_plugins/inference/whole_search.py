@@ -1,0 +1,80 @@
+"""The search's second stage, for templates that precess or have higher modes.
+
+The first stage hears only the chirp. The whole signal can fit far better in a small part of the
+prior, which refitting a proposal would be slow to find. So the climb is repeated on the likelihood.
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from .coherent_sum import Effort
+from .integrand import Integrand
+from .proposal import Proposal
+from .search import Peaks, Search, Sketch, loudest
+from .spins import ln_normal
+from .workers import Workers
+
+_STARTS = 4096
+_STEP = 1e-4  # well above the rounding noise of LAL's precession angles
+_EFFORT = Effort(terms=256, picks=1)
+
+
+class WholeSearch(Search):
+    tries = 12
+    patience = 3
+
+    def __init__(self, integrand: Integrand, angles: Proposal, rng: np.random.Generator) -> None:
+        super().__init__(integrand, rng)
+        self._angles, self._offset = angles, 0.0
+
+    def resume(self, workers: Workers, peaks: Peaks, sketch: Sketch) -> Peaks:
+        """From around the first stage's peaks, and from all over the prior."""
+        starts = Proposal([sketch.gaussians], np.array([0.25, 0.75]))
+        points, _ = starts.draw(self._space, _STARTS, self._rng)
+        heard = self._listen(workers, points)
+        if not np.isfinite(heard).any():
+            return peaks
+        self._offset = peaks.loudness.max() - heard.max()  # keeps the scale of SNR²/2
+        best = loudest(heard)[::2]
+        return Peaks(
+            *self._climb(workers, points[best], heard[best] + self._offset), peaks.coverage
+        )
+
+    def _listen(self, workers: Workers, points: Array) -> Array:
+        pieces = np.array_split(points, 2)
+        calls = [(self._angles, *pair) for pair in zip(pieces, self._rng.spawn(2), strict=True)]
+        ln_likelihood = np.concatenate(workers.map(_ln_likelihood, calls))
+        # Without their prior, the climbers would wander off in the coordinates that matter little.
+        return ln_likelihood + ln_normal(points[:, self._space.unheard]).sum(axis=1) + self._offset
+
+    def metric(self, points: Array) -> Array:
+        """The Fisher matrix over SNR², with each component's amplitude and phase left free."""
+        count, dimension = points.shape
+        steps, moved = self._neighbours(points, _STEP)
+        nodes, weights = self._integrand.filter.nodes, self._integrand.filter.node_weights
+        signal = self._integrand.components(moved, nodes)
+        shape = count, dimension + 1, len(signal.orders), -1, len(nodes)
+        envelope, phase = signal.envelope.reshape(shape) * weights**0.5, signal.phase.reshape(shape)
+        own = np.nan_to_num(envelope[:, -1:])
+        slopes = np.nan_to_num(envelope - own - 1j * own * (phase - phase[:, -1:]))
+        slopes[:, :-1] /= steps[..., None, None, None]
+        slopes[:, -1:] = 1j * own * self._time_slope
+        power = np.sum(np.abs(own) ** 2, axis=-1, keepdims=True) + 1e-300
+        slopes -= own * np.sum(own.conj() * slopes, axis=-1, keepdims=True) / power
+        slopes = slopes.reshape(count, dimension + 1, -1)
+        full = (slopes.conj() @ slopes.transpose(0, 2, 1)).real
+        return self._without_time(full / power.reshape(count, -1).sum(axis=1)[:, None, None])
+
+
+def _ln_likelihood(
+    integrand: Integrand, angles: Proposal, points: Array, rng: np.random.Generator
+) -> Array:
+    result, inside = np.full(len(points), -np.inf), integrand.inside(points)
+    columns, pool = (
+        integrand.intrinsic.parameters(points[inside]),
+        integrand.pool(angles, 8192, rng),
+    )
+    result[inside] = integrand.marginalise(columns, len(inside), pool, _EFFORT, rng)[
+        0
+    ].ln_likelihood
+    return result

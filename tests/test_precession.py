@@ -1,0 +1,117 @@
+"""The fast path with precession and higher modes, against bilby's exact likelihood."""
+
+import numpy as np
+import pytest
+from bilby.core.prior import Gaussian, PowerLaw, Sine, Uniform
+from scipy.special import logsumexp
+from scipy.stats import norm
+from setups import TIME, by_quadrature, integrand, network, only_free, priors
+
+from gr_plugins.inference.importance import solve
+from gr_plugins.inference.orbital_phase import draw_phase
+from gr_plugins.inference.spins import TiltedSpin
+from gr_plugins.sources.parameters import free_keys
+
+GR = "binary_black_hole.general_relativity"
+TILTED = {"a_1": 0.7, "a_2": 0.4, "tilt_1": 1.3, "tilt_2": 2.0, "phi_12": 1.0, "phi_jl": 4.0}
+ALIGNED = {"chi_1": 0.5, "chi_2": -0.2}
+UNEQUAL = {"chirp_mass": 30.0, "symmetric_mass_ratio": 0.12, "theta_jn": 1.2}
+CIRCLE = Uniform(0, 2 * np.pi)
+
+
+def problem_of(approximant, free, model=GR, snr=4, **values):
+    arguments = {"waveform_approximant": approximant, "maximum_frequency": 100.0}
+    if approximant.endswith("HM"):  # LAL's own interpolation is poor where the band cuts the signal
+        arguments |= {"PhenomXHMThresholdMband": 0.0, "PhenomXPHMThresholdMband": 0.0}
+    source = (ALIGNED if approximant == "IMRPhenomXHM" else TILTED) | values
+    data, truth = network(snr, model=model, arguments=arguments, **UNEQUAL, **source)
+    fixed = {key: value for key, value in source.items() if key not in free}
+    return integrand(data, model, only_free(truth, model, **fixed, **free), arguments)
+
+
+CASES = {
+    "phase under higher modes": ("IMRPhenomXPHM", {"phase": CIRCLE, "psi": Uniform(0, np.pi)}),
+    "half the phase": ("IMRPhenomXHM", {"phase": Uniform(0, np.pi), "theta_jn": Sine()}),
+    "distance, time and phase": (
+        "IMRPhenomXHM",
+        {
+            "luminosity_distance": Uniform(4000, 16000),
+            "geocent_time": Uniform(TIME - 0.002, TIME + 0.002),
+            "phase": CIRCLE,
+        },
+    ),
+    "a tilted spin": ("IMRPhenomXP", {"a_1": Uniform(0, 0.9), "tilt_1": Sine(), "phase": CIRCLE}),
+    "orientation": ("IMRPhenomPv2", {"phi_jl": CIRCLE, "theta_jn": Sine(), "phase": CIRCLE}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_evidence_and_posterior_match_quadrature(case):
+    approximant, free = CASES[case]
+    problem = problem_of(approximant, free)
+    solution = solve(problem, samples=1000, seed=1)
+    expected, grid, weights = by_quadrature(problem, 11 if approximant == "IMRPhenomXPHM" else 12)
+    assert solution.ln_bayes_factor == pytest.approx(expected, abs=0.1)
+    for key in free_keys(problem.priors):
+        mean = weights @ grid[key]
+        spread = np.sqrt(weights @ (grid[key] - mean) ** 2)
+        assert solution.posterior[key].mean() == pytest.approx(mean, abs=0.15 * spread, rel=0)
+
+
+@pytest.mark.parametrize("approximant", ["IMRPhenomPv2", "IMRPhenomXPHM"])
+@pytest.mark.parametrize(
+    ("theory", "values"),
+    [
+        ("dchi_2", {"dchi_2": 0.5}),
+        ("massive_graviton", {"lambda_g": 5e15}),
+        ("gauss_bonnet", {"sqrt_alpha_gb": 10}),
+    ],
+)
+def test_each_kind_of_theory_agrees_with_the_exact_likelihood(approximant, theory, values):
+    free = {"phase": CIRCLE, "psi": Uniform(0, np.pi)}
+    problem = problem_of(approximant, free, f"binary_black_hole.{theory}", 25, **values)
+    check = solve(problem, samples=200, seed=1).check
+    assert check.rms < 0.05
+    assert check.refinements <= 1
+
+
+def test_a_precessing_model_with_aligned_spins_gives_the_aligned_model_s_answer():
+    spins = {"chi_1": Uniform(-0.5, 0.5), "chi_2": 0.0}
+    answers = []
+    for approximant in ("IMRPhenomXAS", "IMRPhenomXP"):
+        arguments = {"waveform_approximant": approximant}
+        data, _ = network(12, model=GR, arguments={"waveform_approximant": "IMRPhenomXAS"})
+        answers.append(solve(integrand(data, GR, priors(**spins), arguments), samples=1000, seed=1))
+    aligned, general = answers
+    assert general.ln_bayes_factor == pytest.approx(aligned.ln_bayes_factor, abs=0.12)
+    face_on = [np.mean(answer.posterior["theta_jn"] < np.pi / 2) for answer in answers]
+    assert face_on[0] == pytest.approx(face_on[1], abs=0.07)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_drawn_phases_integrate_without_bias(seed):
+    rng = np.random.default_rng(seed)
+    overlaps = rng.normal(size=(5, 2)) @ [1, 1j] * [0, 1, 10, 2, 1]
+    norms = np.array([1, 0.1j, -0.05, 0.02, 0]) + 0j
+    snr, _, ratio = np.transpose(
+        [draw_phase(overlaps, norms, u) for u in (np.arange(4000) + 0.5) / 4000]
+    )
+    turns = np.exp(1j * np.outer(np.linspace(0, 2 * np.pi, 4000, endpoint=False), np.arange(5)))
+    on_grid = (turns.conj() @ overlaps).real / np.sqrt((turns @ norms).real)
+    expected = logsumexp(on_grid.clip(0) ** 2 / 2)
+    assert logsumexp(snr.clip(0) ** 2 / 2, b=ratio) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        {"a_1": Uniform(0, 0.99), "tilt_1": Sine()},
+        {"a_1": PowerLaw(2, 0.2, 0.8), "cos_tilt_1": Gaussian(0.2, 0.15)},
+    ],
+)
+def test_a_tilted_spin_s_density_integrates_to_one(prior):
+    spin, rng = TiltedSpin(*prior, prior), np.random.default_rng(0)
+    normal, aligned = 2 * rng.normal(size=400_000), rng.uniform(-1, 1, 400_000)
+    points = dict(zip(prior, (normal, aligned), strict=True))
+    density = np.nan_to_num(np.exp(spin.ln_density(points, spin.parameters(points))))
+    assert np.mean(2 * density / norm.pdf(normal, scale=2)) == pytest.approx(1, abs=0.02)
