@@ -228,3 +228,16 @@ def test_fitted_densities_are_those_that_they_draw_from():
         inside = (np.abs(draws[:, 0]) < 1) & (np.abs(draws[:, 1] - draws[:, 0] ** 2) < 0.05)
         area = np.mean(inside * np.exp(-density.ln_density(draws)))
         assert area == pytest.approx(0.2, rel=0.02)
+
+
+def test_a_mixtures_density_survives_coordinates_of_very_different_sizes():
+    rng = np.random.default_rng(0)
+    sizes = np.array([1e-32, 1, 1, 1, 1, 1, 1, 1e-4])
+    for _ in range(200):
+        root = np.tril(rng.normal(size=(8, 8)), -1) * 10 ** rng.uniform(-3, 0, (8, 8)) + np.eye(8)
+        root[-1, :-1] *= 1e-15  # as a bend leaves the coordinate that it straightens
+        parts = np.ones(1), np.zeros((1, 8)), np.eye(8)[None]
+        mixture = GaussianMixture(np.zeros(8), sizes[:, None] * root, *parts)
+        white = rng.normal(size=(5, 8))
+        expected = -(white**2).sum(1) / 2 - 4 * np.log(2 * np.pi) - np.log(sizes).sum()
+        assert mixture.ln_density(white @ mixture.scale.T) == pytest.approx(expected, abs=1e-6)

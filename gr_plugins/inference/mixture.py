@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ..arrays import Array
 from .bend import Bend
@@ -36,6 +37,11 @@ def _monomials(points: Array) -> Array:
     extended = np.vstack([np.ones(len(points)), points.T])
     first, second = np.triu_indices(len(extended))
     return extended[first] * extended[second]
+
+
+def _whiten(points: Array, centre: Array, scale: Array) -> Array:
+    """Coordinates can differ in size by 1e30. A general solver pivots, and loses all digits."""
+    return solve_triangular(scale, (points - centre).T, lower=True, check_finite=False).T
 
 
 def _relative_exp(ln_values: Array) -> tuple[Array, Array]:
@@ -75,7 +81,7 @@ class GaussianMixture:
         covariance = (points - centre).T * weights @ (points - centre)
         floor = 1e-12 * np.diag(covariance) + (1e-14 * centre) ** 2 + 1e-200
         scale = np.linalg.cholesky(covariance + np.diag(floor))
-        white = np.linalg.solve(scale, (points - centre).T).T
+        white = _whiten(points, centre, scale)
         monomials = _monomials(white)
         seeds = white[rng.choice(len(white), min(components, len(white)), False, weights)]
         nearest = np.argmin((seeds**2).sum(1)[:, None] - 2 * seeds @ white.T, axis=0)
@@ -103,7 +109,7 @@ class GaussianMixture:
     def _coefficients(self) -> Array:
         """Those of `_monomials` in each component's ln(share × density)."""
         dimension = len(self.centre)
-        inverse = np.linalg.inv(self.roots)
+        inverse = np.linalg.inv(self.roots.swapaxes(1, 2)).swapaxes(1, 2)  # upper, so no pivots
         affine = np.concatenate([-inverse @ self.means[..., None], inverse], axis=2)
         form = -affine.transpose(0, 2, 1) @ affine * (1 - np.eye(dimension + 1) / 2)
         volume = np.log(np.diagonal(self.roots, axis1=1, axis2=2) * np.diag(self.scale)).sum(1)
@@ -111,7 +117,7 @@ class GaussianMixture:
         return form[:, *np.triu_indices(dimension + 1)]
 
     def _ln_components(self, points: Array) -> Array:
-        white = (points - self.centre) @ np.linalg.inv(self.scale).T
+        white = _whiten(points, self.centre, self.scale)
         return self._coefficients @ _monomials(white)
 
     def ln_density(self, points: Array) -> Array:
@@ -141,7 +147,7 @@ class GaussianMixture:
     def around(self, points: Array, shares: Array) -> "GaussianMixture":
         """A Gaussian at each point, shaped like the component that is densest there."""
         points = self.bend.straighten(points) if self.bend else points
-        means = np.linalg.solve(self.scale, (points - self.centre).T).T
+        means = _whiten(points, self.centre, self.scale)
         half = len(self.shares) // 2  # the rest are their wider copies
         nearest = np.argmax(self._ln_components(points)[half:], axis=0)
         return replace(self, shares=shares, means=means, roots=self.roots[nearest])
