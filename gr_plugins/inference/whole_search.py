@@ -70,11 +70,8 @@ def _ln_likelihood(
     integrand: Integrand, angles: Proposal, points: Array, rng: np.random.Generator
 ) -> Array:
     result, inside = np.full(len(points), -np.inf), integrand.inside(points)
-    columns, pool = (
-        integrand.intrinsic.parameters(points[inside]),
-        integrand.pool(angles, 8192, rng),
-    )
-    result[inside] = integrand.marginalise(columns, len(inside), pool, _EFFORT, rng)[
-        0
-    ].ln_likelihood
+    columns = integrand.intrinsic.parameters(points[inside])
+    pool = integrand.pool(angles, 8192, rng)
+    picks, _, _ = integrand.marginalise(columns, len(inside), pool, _EFFORT, rng)
+    result[inside] = picks.ln_likelihood
     return result
