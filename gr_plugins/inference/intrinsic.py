@@ -96,8 +96,9 @@ class EffectiveDeviation:
     def gain(self, arguments: Columns) -> Values:
         """The phase for a unit of strength, over that of an example binary."""
         unit = {self.parameter.name: self._example[self.parameter.name]}
-        with np.errstate(all="ignore"):
-            return np.abs(self._phase(50.0, arguments | unit) / self._phase(50.0, self._example))
+        own, example = self._phase(50.0, arguments | unit), self._phase(50.0, self._example)
+        with np.errstate(all="ignore"):  # NaN where only LAL knows the phase
+            return np.abs(np.divide(own, example))
 
 
 def depends_on_distance(model: Model, priors: Any) -> bool:
