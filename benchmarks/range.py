@@ -29,12 +29,8 @@ INSPIRAL = {"model": "binary_black_hole_2pn", "waveform-approximant": None, "dur
 INSPIRAL |= {"chirp_mass": 6}
 STARS = {"model": "binary_neutron_star", "chirp_mass": 1.2, "mass_ratio": 0.9, "duration": 256}
 STARS |= {"waveform-approximant": "IMRPhenomD_NRTidalv2", "lambda_1": 300, "lambda_2": 500}
+THIRD_GENERATION = {"minimum-frequency": 6, "duration": 64, "network_snr": 150}
 ROW = "| `{name}` | {cpu:.0f} | {megabytes:.0f} | {factor} | {rms:.3f} | {best:+.1f} | {rank:.2f} |"
-
-
-def third_generation(curve):
-    settings = {"detectors": "[H1, V1]", "psd-dict": {"H1": curve, "V1": curve}}
-    return settings | {"minimum-frequency": 6, "duration": 64, "network_snr": 150}
 
 
 CASES = {
@@ -46,8 +42,9 @@ CASES = {
     "chirp_mass_80": {"chirp_mass": 80},
     "strong_graviton": {"lambda_g": 2e15, "duration": 16, "post-trigger-duration": 8},
     "strong_dchi_3": {"theory": "dchi_3", "dchi_3": 2, "chirp_mass": 14, "duration": 8},
-    "einstein_telescope": third_generation("EinsteinTelescopeP1600143"),
-    "cosmic_explorer": third_generation("CosmicExplorerP1600143"),
+    "einstein_telescope": THIRD_GENERATION | {"detectors": "[ET]"},
+    "cosmic_explorer": THIRD_GENERATION | {"detectors": "[CE]"},
+    "both_of_those": THIRD_GENERATION | {"detectors": "[ET, CE]", "network_snr": 300},
     "2pn_snr_6": INSPIRAL | {"network_snr": 6},
     "2pn_snr_300": INSPIRAL | {"network_snr": 300},
     "neutron_stars_256_s": STARS | {"theory": "dchi_2", "network_snr": 30},
@@ -67,7 +64,7 @@ def priors(model, source):
     }
     for body in "" if model.endswith("2pn") else "12":
         if "a_1" in source:
-            lines |= {f"a_{body}": f"Uniform(0, {spin})", f"tilt_{body}": "Sine(name='tilt')"}
+            lines |= {f"a_{body}": f"Uniform(0, {spin})", f"tilt_{body}": "Sine()"}
         else:
             lines[f"chi_{body}"] = f"Uniform(-{spin}, {spin})"
         lines |= {f"lambda_{body}": "Uniform(0, 3000)"} if stars else {}

@@ -9,6 +9,7 @@ Both are power laws, and are stored in results as bilby's own classes, so that t
 where gr_plugins is not installed.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ __all__ = [
     "read_priors",
     "shipped_priors",
     "support",
+    "with_arguments",
 ]
 
 PLANCK_TIMES_C = 1.2398419843320026e-6
@@ -130,13 +132,19 @@ def ln_prob(prior: Prior, values: Array) -> Array:
     return result
 
 
+def with_arguments(entries: dict[str, str]) -> dict[str, str]:
+    """bilby cannot read the empty brackets of ``Sine()``, so they get the parameter's name."""
+    bare = {key: re.fullmatch(r"([\w.]+)\(\s*\)", text) for key, text in entries.items()}
+    return entries | {key: f"{found[1]}(name={key!r})" for key, found in bare.items() if found}
+
+
 def parse_priors(
     entries: dict[str, str], kind: type = bilby.gw.prior.BBHPriorDict
 ) -> bilby.core.prior.PriorDict:
     """Priors from text in bilby's syntax. bilby evaluates that text as Python."""
     if not entries:
         raise InputError("there are no priors. Give one 'name = Prior(...)' line a parameter.")
-    parsed = dict(entries)
+    parsed = with_arguments(entries)
     try:
         priors = kind(dictionary=parsed)
     except Exception as error:  # the text is code, so it can fail in any way

@@ -157,20 +157,33 @@ def test_a_failed_event_is_reported_and_stops_the_combination(command, copied):
 SBATCH = """#!/bin/sh
 grep -q '^#SBATCH -p long$' "$1" || exit 1
 script=$(cat "$1")  # as sbatch does, since the file is deleted once this returns
-sh -c "$script" >/dev/null 2>&1 &
+sh -c "$script" >/dev/null 2>c/cluster/job.err &
 echo "Submitted batch job $!"
 """
 
 
-def test_slurm_jobs_become_workers(command, copied, undisturbed, monkeypatch):
+@pytest.fixture
+def slurm(copied, monkeypatch):
+    """The [cluster] section for a mock queue, and an event that is left to run."""
     (copied / "bin").mkdir()
     for name, script in (("sbatch", SBATCH), ("scancel", '#!/bin/sh\npkill -P "$1"\n')):
         (copied / "bin" / name).write_text(script)
         (copied / "bin" / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{copied / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    cluster = "[cluster]\nscheduler = slurm\nworkers = 1\nqueue = long\nhost = 127.0.0.1\n"
-    write_campaign(copied, CAMPAIGN + cluster)
     shutil.rmtree(copied / "c/events/noise3")
+    return "[cluster]\nscheduler = slurm\nworkers = 1\nqueue = long\nhost = 127.0.0.1\n"
+
+
+def test_jobs_that_start_no_worker_end_the_wait(command, copied, slurm, monkeypatch):
+    monkeypatch.setattr("gr_plugins.pipeline.campaign.cluster._PATIENCE", 0)
+    write_campaign(copied, CAMPAIGN + slurm + "python = /no/such/python\n")
+    outcome = command("campaign", "c.ini")
+    assert outcome.exit_code == 1
+    assert "no worker connects" in outcome.stderr
+
+
+def test_slurm_jobs_become_workers(command, copied, undisturbed, slurm):
+    write_campaign(copied, CAMPAIGN + slurm)
     assert command("campaign", "c.ini").exit_code == 0
     assert Path("c/table.csv").read_text() == (undisturbed.outdir / "table.csv").read_text()
 

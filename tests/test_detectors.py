@@ -182,3 +182,12 @@ def test_the_wrong_detector_or_time_is_refused(tmp_path):
         observed_network(["L1"], SEGMENT, {"L1": tmp_path / "H1.hdf5"})
     with pytest.raises(InputError, match="Check trigger-time"):
         observed_network(["H1"], Segment(TIME + 100, 8, 512), {"H1": tmp_path / "H1.hdf5"})
+
+
+def test_the_einstein_telescope_is_bilbys_triangle_and_its_signals_cancel():
+    data = simulated_network(["et", "CE"], SEGMENT, psds={"ET": "AdvVirgo"}, zero_noise=True)
+    inject(data, GRAVITON, SIGNAL | {"network_snr": 50})
+    assert [ifo.name for ifo in data] == ["ET1", "ET2", "ET3", "CE"]
+    assert data[2].power_spectral_density == load_psd("AdvVirgo", "V1")
+    strain = np.array([ifo.frequency_domain_strain for ifo in data[:3]])
+    assert np.abs(strain.sum(axis=0)).max() < 0.02 * np.abs(strain).max()

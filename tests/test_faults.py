@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -59,10 +60,30 @@ def test_a_second_command_in_one_folder_is_refused(command, samples, write_ini, 
         assert "Wait for it" in outcome.stderr
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
-def test_a_read_only_outdir_is_refused_before_sampling(command, write_ini, folder):
+@pytest.fixture
+def unprivileged():
+    """The start of a command that has to respect permissions, even if root gives it."""
+    prefix = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    if prefix and (not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode):
+        pytest.skip("root may write anywhere")
+    return prefix
+
+
+def test_a_read_only_outdir_is_refused_before_sampling(unprivileged, write_ini, folder):
     (folder / "outdir").mkdir(0o555)
-    outcome = command("run", write_ini())
-    assert outcome.exit_code == 1
+    command = [*unprivileged, COMMAND, "run", write_ini()]
+    outcome = subprocess.run(command, capture_output=True, text=True)
+    assert outcome.returncode == 1
     assert "Permission denied" in outcome.stderr
     assert "searching" not in outcome.stderr
+
+
+def test_a_read_only_install_and_home_still_run(unprivileged, write_ini, folder):
+    install, package = folder / "install", Path(gr_plugins.__file__).parent
+    shutil.copytree(package, install / package.name, ignore=shutil.ignore_patterns("__pycache__"))
+    for path in (install, *install.rglob("*/")):
+        path.chmod(0o555)
+    homes = dict.fromkeys(("PYTHONPATH", "HOME", "XDG_CACHE_HOME"), str(install))
+    command = [*unprivileged, COMMAND, "run", write_ini()]
+    assert subprocess.run(command, env=os.environ | homes, capture_output=True).returncode == 0
+    assert gr_plugins.read_result("outdir/result/a_massive_graviton_result.hdf5").bound().limit

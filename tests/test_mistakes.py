@@ -3,15 +3,18 @@
 import json
 from pathlib import Path
 
+import bilby
 import numpy as np
 import pandas as pd
 import pytest
 from bilby.core.prior import Uniform
 from gwpy.timeseries import TimeSeries
-from setups import TIME, network
+from setups import GR, SEGMENT, TIME, generator, network, priors
 
 from gr_plugins import InputError
 from gr_plugins.combine import combine
+from gr_plugins.detectors import observed_network
+from gr_plugins.inference import FastLikelihood, hypothesis_of
 
 RECORDED = {
     **dict.fromkeys(("gaussian_noise", "injection_dict")),
@@ -43,6 +46,30 @@ def test_a_glitch_is_refused_with_its_time_unless_accepted(command, write_ini, f
     with pytest.raises(InputError, match=r"no \*_result files"):
         combine(["outdir"])
     assert command("run", "a.ini", "--accept-residuals").stdout.startswith("Caution: the best fit")
+
+
+def sample_with_bilby(**settings):
+    """As bilby_pipe's analysis job does."""
+    files = {name: f"{name}.hdf5" for name in ("H1", "L1")}
+    data, prior = observed_network(files, SEGMENT, files, psds="aLIGOZeroDetHighPower"), priors()
+    likelihood = FastLikelihood(data, generator(GR), prior)
+    return bilby.run_sampler(likelihood, prior, sampler="gr_plugins", samples=300, **settings)
+
+
+def test_bilbys_run_sampler_refuses_a_glitch_too_and_combine_repeats_the_caution(folder):
+    record(glitch)
+    with pytest.raises(InputError, match="transient in H1"):
+        sample_with_bilby()
+    assert not list(folder.glob("outdir/*_result.*"))
+    result = sample_with_bilby(accept_residuals=True)
+    assert "transient in H1" in hypothesis_of(result).record["cautions"][0]
+    assert "transient in H1" in combine([result], "chirp_mass", methods=["common"]).notes[0]
+
+
+def test_the_likelihood_refuses_another_channels_data(folder):
+    record(lambda time, strain: 10 * strain)
+    with pytest.raises(InputError, match="Check that the channel is strain"):
+        sample_with_bilby()
 
 
 @pytest.mark.parametrize(

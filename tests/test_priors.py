@@ -70,3 +70,10 @@ def test_a_bad_line_is_named(tmp_path, line, message):
     (tmp_path / "a.prior").write_text("\n".join([*LINES, line]), encoding="utf-8")
     with pytest.raises(InputError, match=f"a.prior: .*{message}"):
         read_priors(tmp_path / "a.prior")
+
+
+def test_empty_brackets_give_a_priors_defaults(folder):
+    (folder / "a.prior").write_text("theta_jn = Sine()\ndec = bilby.core.prior.Cosine( )\n")
+    priors = read_priors("a.prior")
+    assert priors["theta_jn"] == bilby.core.prior.Sine(name="theta_jn")
+    assert priors["dec"].maximum == np.pi / 2

@@ -15,7 +15,12 @@ from scipy.integrate import quad, solve_ivp
 from test_waveforms import BINARY, SPINS, F
 
 from gr_plugins import InputError
+from gr_plugins.inference.completion import complete
+from gr_plugins.inference.integrand import Integrand
+from gr_plugins.inference.likelihood import require_fast_path
+from gr_plugins.pipeline.run import prepared
 from gr_plugins.sources import Model, binary_black_hole, binary_black_hole_2pn, binary_neutron_star
+from gr_plugins.sources.parameters import free_keys
 from gr_plugins.theories import Binary, Parameter, Theory, cosmology, get_theory, theory_names
 from gr_plugins.theories.contract import check_contract
 
@@ -40,6 +45,23 @@ def assert_same_but_for_time_and_phase(frequency, one, other, tolerance):
 def test_our_theories_keep_the_contract_and_have_an_example(name):
     check_contract(get_theory(name))
     assert name == "general_relativity" or (EXAMPLES / f"theories/{name}.ini").exists()
+
+
+@pytest.mark.parametrize("name", [ini.stem for ini in sorted(EXAMPLES.glob("theories/*.ini"))])
+def test_each_example_is_on_the_fast_path_with_the_exact_likelihood(name):
+    with prepared(EXAMPLES / f"theories/{name}.ini") as plan:
+        job, truth = plan.jobs[1], plan.injection
+        require_fast_path(job.exact, job.priors)
+        problem = Integrand(job.exact, job.priors)
+        problem.tune(problem.intrinsic.draw(16, np.random.default_rng(0)), snr=30, refinements=1)
+        point = {key: np.array([truth[key]]) for key in free_keys(job.priors)}
+        if (deviation := problem.intrinsic.deviation) and deviation.coupled:
+            scale = deviation.scale(truth["luminosity_distance"])
+            point[deviation.name] = point[deviation.parameter.name] * scale
+        sample = {k: v[0] for k, v in complete(problem, point, np.random.default_rng(0)).items()}
+        exact = job.exact.log_likelihood_ratio(sample)
+    assert exact > 50
+    assert sample["log_likelihood"] == pytest.approx(exact, abs=0.05)
 
 
 @pytest.mark.parametrize("name", INSPIRAL)

@@ -16,7 +16,7 @@ from test_fast_path import by_quadrature, only_free
 
 from gr_plugins import InputError
 from gr_plugins.detectors import Segment, inject, simulated_network
-from gr_plugins.inference import FastLikelihood, importance
+from gr_plugins.inference import FastLikelihood, rounds
 from gr_plugins.inference.importance import solve
 from gr_plugins.sources import find_model, generate_all_parameters
 
@@ -176,20 +176,20 @@ def test_the_sampler_resumes_after_an_eviction(folder, monkeypatch):
             return draw(*arguments)
 
         batches.clear()
-        monkeypatch.setattr(importance, "draw_samples", counted)
+        monkeypatch.setattr(rounds, "draw_samples", counted)
         prior = priors()
         likelihood = FastLikelihood(data, generator(GR), prior)
         settings = {"samples": 1000, "seed": 1, "exit_code": 77, "save": False}
         return bilby.run_sampler(likelihood, prior, label, sampler="gr_plugins", **settings)
 
-    draw, handler = importance.draw_samples, signal.getsignal(signal.SIGINT)
+    draw, handler = rounds.draw_samples, signal.getsignal(signal.SIGINT)
     whole = run("whole")
     with pytest.raises(SystemExit, match="77"):
         run("evicted", evict_at=3)
     signal.signal(signal.SIGINT, handler)
     work = []
-    plain = importance.Workers._map
-    monkeypatch.setattr(importance.Workers, "_map", lambda *a: work.append(1) or plain(*a))
+    plain = rounds.Workers._map
+    monkeypatch.setattr(rounds.Workers, "_map", lambda *a: work.append(1) or plain(*a))
     assert run("evicted").log_bayes_factor == whole.log_bayes_factor
     assert len(work) == len(batches) - 3
 

@@ -1,5 +1,7 @@
 """The gr-plugins command. Heavy imports wait until a subcommand needs them."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -31,6 +33,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="gr-plugins")
 def main() -> None:
     """Test general relativity with gravitational waves."""
+    # Python would sweep the libraries' million objects often, and twice more on the way out.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 main.add_command(combine)
@@ -78,9 +83,10 @@ def campaign(ini: Path, folder: Path | None, **options: Any) -> None:
     from ..pipeline.campaign.conduct import campaign, export_campaign
 
     if folder:
-        script = export_campaign(
-            ini, folder, **{k: options[k] for k in ("seed", "draws", "repeats")}
-        )
+        chosen = {key: options.pop(key) for key in ("seed", "draws", "repeats")}
+        for name in (name.replace("_", "-") for name, value in options.items() if value):
+            raise InputError(f"--{name} has no effect with --export. Remove one.")
+        script = export_campaign(ini, folder, **chosen)
         click.echo(f"sh {quote(str(script))} --submit")
         return
     outcome = campaign(ini, **options)

@@ -2,6 +2,6 @@
 
 from .combination import METHODS, Combination, combine
 from .event import Event
-from .hierarchical import Population
+from .population import Population
 
 __all__ = ["METHODS", "Combination", "Event", "Population", "combine"]

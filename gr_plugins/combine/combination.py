@@ -16,9 +16,10 @@ from .conversion import SIGNS
 from .dirichlet import Dirichlet, dirichlet
 from .event import Measurement
 from .folders import results_in
-from .hierarchical import Hierarchical, Population, gaussian_population, hierarchical
+from .hierarchical import Hierarchical, hierarchical
 from .independent import Independent, independent
 from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
+from .population import Population, gaussian_population
 
 METHODS = ("dirichlet", "common", "independent", "hierarchical", "reinterpretation")
 

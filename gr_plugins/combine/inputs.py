@@ -12,7 +12,7 @@ from ..inference.deviation import Estimate
 from ..priors import as_prior, describe
 from ..theories import Parameter
 from ..theories.registry import GR, known_parameters
-from .catalogue import CombinedPrior
+from .catalogue import CombinedPrior, some
 from .conversion import SOURCES
 from .event import Event, Measurement, locate, measure, recorded_prior, table_of
 from .names import find, key
@@ -120,6 +120,9 @@ def read_entries(
         notes.append("the GR results are used only for their evidence.")
 
     _check_same_test(pairs)
+    doubted = {str(e.name): t.ours.record.get("cautions", []) for e, t in pairs if t.ours}
+    if names := [name for name, cautions in doubted.items() if cautions]:
+        notes.append(f"the runs of {some(names)} gave cautions, such as: {doubted[names[0]][0]}")
 
     shared = None if isinstance(sampling_prior, list | tuple) else as_prior(sampling_prior)
     recorded = [recorded_prior(parameter.name, table) for _, table in pairs]

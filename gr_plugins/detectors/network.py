@@ -12,6 +12,7 @@ from .psd import check_psd, load_psd
 
 MOST_SAMPLES = 2**26
 """In one detector's segment: 4,096 s at 16 kHz."""
+_TRIANGLE = ("ET1", "ET2", "ET3")
 
 
 def detector_name(name: str) -> str:
@@ -21,10 +22,17 @@ def detector_name(name: str) -> str:
 
 
 def for_detector(setting: Any, name: str) -> Any:
-    """A setting that is either the same for all detectors or a mapping by detector."""
+    """A setting that is the same for all detectors, or a mapping. ET's serves ET1 to ET3."""
     if not isinstance(setting, Mapping):
         return setting
-    return {detector_name(key): value for key, value in setting.items()}.get(name)
+    by_name = {detector_name(key): value for key, value in setting.items()}
+    return by_name.get(name, by_name.get("ET") if name in _TRIANGLE else None)
+
+
+def interferometer_names(detectors: Sequence[str]) -> list[str]:
+    """The Einstein Telescope is three."""
+    names = map(detector_name, detectors)
+    return [each for name in names for each in (_TRIANGLE if name == "ET" else [name])]
 
 
 @dataclass(frozen=True)
@@ -68,22 +76,22 @@ def empty_network(
     detectors: Sequence[str], segment: Segment, psds: Any, **others: Any
 ) -> list[Any]:
     """Detectors with their bands and any given PSDs. `others` are more settings by detector."""
-    names = [detector_name(name) for name in detectors]
+    names = interferometer_names(detectors)
     if not names or len(set(names)) < len(names):
         raise InputError(f"the detectors are {names}. Name one or more, each of them once.")
     for label, setting in {"PSD": psds, **others}.items():
         for key in setting if isinstance(setting, Mapping) else ():
-            if detector_name(key) not in names:
+            if not {*interferometer_names([key])} <= {*names}:
                 raise InputError(f"there is a {label} for {key}, which is not among the detectors.")
     network = []
     for name in names:
         try:
-            ifo = get_empty_interferometer(name)
-            ifo.minimum_frequency, ifo.maximum_frequency = segment.band(name)
-        except InputError:
-            raise
-        except (ValueError, AttributeError):
-            raise InputError(f"there is no detector {name}. Use H1, L1, V1, K1 or I1.") from None
+            ifo = get_empty_interferometer("ET" if name in _TRIANGLE else name)
+        except ValueError:
+            known = "H1, L1, V1, K1, I1, CE or ET"
+            raise InputError(f"there is no detector {name}. Use {known}.") from None
+        ifo = ifo[_TRIANGLE.index(name)] if name in _TRIANGLE else ifo
+        ifo.minimum_frequency, ifo.maximum_frequency = segment.band(name)
         if (psd := for_detector(psds, name)) is not None:
             ifo.power_spectral_density = load_psd(psd, name)
             with blaming(psd if isinstance(psd, str) or hasattr(psd, "suffix") else name):

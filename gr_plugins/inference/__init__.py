@@ -7,7 +7,7 @@ _HOMES = {
     "Estimate": "deviation",
     "FastLikelihood": "likelihood",
     "Hypothesis": "results",
-    "Unsupported": "importance",
+    "Unsupported": "rounds",
     "hypothesis_of": "results",
     "read_result": "results",
 }

@@ -7,7 +7,8 @@ from .batches import Plan, Samples
 from .calibration import NarrowedNormal
 from .coherent_sum import Effort
 from .integrand import Integrand
-from .mixture import GaussianMixture, Histogram, HistogramLedMixture
+from .marginal import draw_pool, terms
+from .mixture import MANY_DIMENSIONS, GaussianMixture, Histogram, HistogramLedMixture
 from .proposal import Density, Proposal
 from .search import Peaks, Sketch
 from .weights import capped, effective_size, ln_sum, normalised, resample, tempered, thinned
@@ -25,7 +26,8 @@ def _fit_mixture(
         ln_weights, min(40 * dimension + 40, np.isfinite(ln_weights).sum() / 4)
     )
     components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
-    kept, weights = thinned(ln_weights, _FIT_POINTS * (1 if dimension < 8 else 4), rng)
+    size = _FIT_POINTS * (1 if dimension < MANY_DIMENSIONS else 4)
+    kept, weights = thinned(ln_weights, size, rng)
     # On a plateau the deviation spans decades below its grain. Unblurred, a few points there would
     # get a Gaussian of their own, and it alone would then propose the other parameters.
     blurred = points[kept]
@@ -48,11 +50,11 @@ def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -
     columns = integrand.intrinsic.parameters(peaks.points[chosen])
     proposal = Proposal()
     for _ in range(25 if integrand.extrinsic.dimension else 0):
-        pool = integrand.pool(proposal, 12000, rng)
+        pool = draw_pool(integrand, proposal, 12000, rng)
         size = len(pool.points)
         ln_weights = np.full(size, -np.inf)
-        for _, ln_terms, rows, _, _ in integrand.terms(
-            columns, len(chosen), pool, Effort(size), rng
+        for _, ln_terms, rows, _, _ in terms(
+            integrand, columns, len(chosen), pool, Effort(size), rng
         ):
             by_row = np.empty_like(ln_terms)
             np.put_along_axis(by_row, rows, ln_terms, axis=1)

@@ -8,7 +8,9 @@ import numpy as np
 from ..arrays import Array, Columns
 from .calibration import NarrowedNormal
 from .coherent_sum import Effort
-from .integrand import Integrand, Picks
+from .completion import assemble
+from .integrand import Integrand
+from .marginal import Picks, draw_pool, marginalise
 from .proposal import Proposal
 from .weights import effective_size, ln_sum, normalised
 from .workers import Workers
@@ -81,7 +83,7 @@ class Samples:
         concentration = min(float(normalised(self.ln_weights) @ self.picks.concentration), 0.8)
         variance = effort.terms * concentration / (1 - concentration)  # relative, of one term
         # In terms. An oriented template's is overstated, as its rare large terms do the most harm.
-        template_cost = 20_000 if integrand.oriented else 200
+        template_cost = 6000 if integrand.oriented else 200
         terms = max(np.sqrt(template_cost * variance), 1.5 * variance)
         detectors = len(integrand.exact.interferometers)
         if terms > 120 and effort.candidates == 1 and detectors > 1:
@@ -94,7 +96,8 @@ class Samples:
         """The parameters of some picks, given by their flat indices."""
         at = np.unravel_index(chosen, self.picks.time.shape)
         picks = self.picks
-        return integrand.assemble(
+        return assemble(
+            integrand,
             integrand.intrinsic.parameters(self.points[at[0]])
             | integrand.calibration.parameters(self.calibration[at[0]]),
             *(picks.angles[at], picks.time[at], picks.distance[at], picks.deviation[at]),
@@ -109,8 +112,8 @@ def _batch(integrand: Integrand, plan: Plan, rng: np.random.Generator) -> Sample
     ln_ratio += ln_calibration
     columns = integrand.intrinsic.parameters(points) | integrand.calibration.parameters(calibration)
     rows = BATCH * plan.effort.terms * plan.effort.candidates // _USES_OF_A_POOL_ROW
-    pool = integrand.pool(plan.angles, min(rows, _LARGEST_POOL), rng)
-    picks, shares, used = integrand.marginalise(columns, len(points), pool, plan.effort, rng)
+    pool = draw_pool(integrand, plan.angles, min(rows, _LARGEST_POOL), rng)
+    picks, shares, used = marginalise(integrand, columns, len(points), pool, plan.effort, rng)
     ln_weights = ln_ratio + ln_sum(picks.ln_weight, axis=1)
     carried = np.bincount(used.ravel(), (normalised(ln_weights)[:, None] * shares).ravel())
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)

@@ -13,13 +13,13 @@ A term then takes its angles from several candidates, by how loud the series are
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import i0e
 
 from ..arrays import Array
-from .matched_filter import FAST, power_on_grid, spline_at
+from ..compiled import inlined, kernel
 from .orbital_phase import draw_phase, expand
+from .series import power_on_grid, spline_at
 
 _PEAK_SHARE = 0.5  # of times drawn from the highest peak, rather than from the whole series
 _PRIOR_SHARE = 0.15  # of distances drawn from the prior
@@ -70,18 +70,18 @@ class DistancePrior(NamedTuple):
     density: Array
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _logistic(u: float) -> float:
     return np.log((u + 1e-17) / (1 - u))
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _logistic_density(x: float) -> float:
     tail = np.exp(-min(abs(x), 200.0))
     return tail / (1 + tail) ** 2
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _time_guide(
     series: Array, i: int, d: int, sigma_squared: float, power: Array, cumulative: Array
 ) -> tuple[float, float]:
@@ -105,7 +105,7 @@ def _time_guide(
     return place, width
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _appeal(series: Array, i: int, d: int, sigma_squared: float, appeal: Array) -> None:
     """Fills in a tempered likelihood of each arrival time in one detector."""
     appeal[:] = 0
@@ -116,7 +116,7 @@ def _appeal(series: Array, i: int, d: int, sigma_squared: float, appeal: Array) 
         appeal[k] = np.exp(slope * (appeal[k] - top))
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _choose_row(
     first: int, time: float, slots: Array, appeal: Array, odds: Array, u: float
 ) -> tuple[int, float]:
@@ -135,7 +135,7 @@ def _choose_row(
     return first + m, 1.1 * total / len(odds) / (odds[m] + floor)
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _draw_distance(
     snr: float, norm: float, ln_from_prior: float, prior: Any, u: float
 ) -> tuple[float, float, float]:
@@ -158,7 +158,7 @@ def _draw_distance(
     return optimal, distance, density / (proposal + 1e-300)
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _scaled_bessel(x: float) -> float:
     """e⁻ˣ I₀(x)."""
     place = min(x / (1 + x) * 2048, 2047.999)
@@ -166,11 +166,12 @@ def _scaled_bessel(x: float) -> float:
     return (_BESSEL[k] + (place - k) * (_BESSEL[k + 1] - _BESSEL[k])) / np.sqrt(1 + x)
 
 
-@numba.njit(**FAST)
+@kernel
 def terms(
     series: Array,
-    sigma_squared: Array,
     gram: Array,
+    guides: Array,
+    sigma_squared: Array,
     orders: Array,
     given_distance: Array,
     offsets: Array,
@@ -184,7 +185,8 @@ def terms(
 
     Template i uses the pool's rows from offsets[i] on. `uniform` holds three random numbers a term,
     and a fourth for the phase under higher modes. `orders` holds each component's m. A
-    `given_distance` of NaN means that distance is integrated out.
+    `given_distance` of NaN means that distance is integrated out. `guides` has one series a
+    detector, with its `sigma_squared`, and only proposes the times.
     """
     count, size = uniform.shape[:2]
     detectors, length = sigma_squared.shape[1], series.shape[2]
@@ -208,10 +210,10 @@ def terms(
         peak = width = 1.0
         if guided:
             norm = sigma_squared[i, window.guide]
-            peak, width = _time_guide(series, i, window.guide, norm, power, cumulative)
-            width *= 1.5 if len(orders) > 1 else 1  # the other components move the peak
+            peak, width = _time_guide(guides, i, window.guide, norm, power, cumulative)
+            width *= 1.3 if len(orders) > 1 else 1  # other angles move the peak
         for n, d in enumerate(others if guided and candidates > 1 else others[:0]):
-            _appeal(series, i, d, sigma_squared[i, d], appeal[n, length : 2 * length])
+            _appeal(guides, i, d, sigma_squared[i, d], appeal[n, length : 2 * length])
         best, cell = -np.inf, 0
         for k in range(size):
             j, weight = (offsets[i] + k) % groups * candidates, 1.0
@@ -277,7 +279,7 @@ def terms(
     return ln_terms, rows, times, distances
 
 
-@numba.njit(**FAST)
+@kernel
 def summarise(ln_terms: Array, uniform: Array, picks: int) -> tuple[Array, Array, Array]:
     """For each row: ln of its mean, each term's share, and `picks` terms drawn by share."""
     count, size = ln_terms.shape

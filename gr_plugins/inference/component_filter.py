@@ -9,7 +9,8 @@ import scipy.sparse
 
 from ..arrays import Array
 from ..sources.baseline import Components, Harmonic
-from .matched_filter import STRAIN, MatchedFilter, Series
+from .matched_filter import STRAIN, MatchedFilter
+from .series import Series
 
 
 class ComponentFilter:

@@ -1,40 +1,31 @@
 """The fast path from top to bottom: search, adapt, sample, check."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from ..arrays import Columns
-from ..errors import InputError
-from .adaptation import first_angles, ln_design_weights, refit
-from .batches import Plan, Samples, draw_samples
+from .adaptation import first_angles
+from .batches import Plan
 from .calibration import NarrowedNormal
 from .check import Check, check_against_exact
 from .coherent_sum import Effort
+from .completion import as_table, complete
 from .deviation import DeviationSamples
 from .head_start import from_gr
 from .integrand import Integrand
 from .journal import Journal
 from .proposal import Density, Proposal
+from .rounds import Progress, Rounds, Unsupported
 from .search import Peaks, Search, Sketch
 from .weights import effective_size, resample
 from .whole_search import WholeSearch
 from .workers import Workers
 
-Progress = Callable[[str, float], None]
-"""Told the stage's name and the fraction of the whole that is done."""
-
-_ROUND = 2048
-_MOST_ROUNDS = 30
-_MOST_DRAWS_PER_SAMPLE = 400
 _MOST_REFINEMENTS = 3
-
-
-class Unsupported(InputError):
-    """The fast path cannot do this analysis, but bilby's exact likelihood can."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +34,9 @@ class Solution:
     """Signal against noise."""
     error: float
     posterior: Columns
+    """In the templates' own parameters as well as the user's."""
+    table: pd.DataFrame
+    """The posterior as results store it."""
     effective_samples: float
     deviation: DeviationSamples | None
     check: Check
@@ -70,18 +64,16 @@ def solve(
         progress("searching", 0.0)
         peaks, sketch, templates, angles = _search(integrand, workers, gr_posterior, rng, progress)
 
-        progress("adapting", 0.2)
         calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
         effort = Effort(terms=512 if integrand.oriented else 64)
         plan = Plan(templates, angles, effort, calibration)
-        plan, rounds = _adapt(integrand, workers, plan, sketch, rng, progress)
-
+        rounds = Rounds(integrand, workers, plan, sketch, rng, progress)
         for refinements in range(_MOST_REFINEMENTS + 1):
-            plan, drawn = _sample(integrand, workers, plan, sketch, rounds, samples, rng, progress)
+            drawn = rounds.sample(samples)
             progress("checking", 0.95)
             size = int(min(drawn.effective_size, samples))
             chosen = resample(drawn.ln_pick_weights.ravel(), size, rng)
-            posterior = integrand.complete(drawn.assemble(integrand, chosen), rng)
+            posterior = complete(integrand, drawn.assemble(integrand, chosen), rng)
             check = check_against_exact(integrand, posterior, refinements)
             if check.passed:
                 break
@@ -109,12 +101,13 @@ def solve(
         ln_bayes_factor=drawn.ln_mean_weight + correction,
         error=float(np.sqrt(variance + shared_error**2)),
         posterior=posterior,
+        table=as_table(integrand, posterior),
         effective_samples=drawn.effective_size,
         deviation=deviation,
         check=check,
         search_coverage=peaks.coverage,
         templates=drawn.drawn,
-        plan=plan,
+        plan=rounds.plan,
     )
 
 
@@ -156,66 +149,3 @@ def _tuned_angles(
     integrand.choose_guide(peaks.loudest)
     workers.refresh()
     return first_angles(integrand, peaks, rng)
-
-
-def _adapt(
-    integrand: Integrand,
-    workers: Workers,
-    plan: Plan,
-    sketch: Sketch | None,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Plan, list[Samples]]:
-    """Draws and refits until the proposal is good, or has stopped getting better.
-
-    Oriented templates cost far more than a fit, so all their rounds are kept for later fits.
-    """
-    rounds: list[Samples] = []
-    scores: list[float] = []
-    for index in range(_MOST_ROUNDS):
-        drawn = draw_samples(workers, plan, _ROUND * (1 + index // 6), rng)
-        rounds = [*rounds[-(_MOST_ROUNDS if integrand.oriented else 3) :], drawn]
-        design = ln_design_weights(drawn, integrand.intrinsic.deviation is not None)
-        scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
-        plan = refit(integrand, rounds, plan, sketch, rng)
-        progress("adapting", 0.5 - 0.3 * 0.7 ** (index + 1))
-        # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
-        if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
-            break
-    return plan, rounds if integrand.oriented else []
-
-
-def _sample(
-    integrand: Integrand,
-    workers: Workers,
-    plan: Plan,
-    sketch: Sketch | None,
-    rounds: list[Samples],
-    wanted: int,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> tuple[Plan, Samples]:
-    """Fresh draws, each from a plan made before it, so that the evidence is unbiased.
-
-    If a draw lands on something that the plan missed, its weight swamps the rest. The plan is then
-    refitted to cover it, and sampling starts again.
-    """
-    spent, budget = 0, (75 if integrand.oriented else 25) * wanted
-    drawn = draw_samples(workers, plan, wanted, rng)
-    while (size := drawn.effective_size) < wanted:
-        progress("sampling", 0.5 + 0.45 * size / wanted)
-        remaining = drawn.drawn * (wanted / max(size, 1) - 1)
-        if spent + drawn.drawn > _MOST_DRAWS_PER_SAMPLE * max(wanted, 2000):
-            if size < min(wanted, 500):
-                raise Unsupported(f"the fast sampler reached only {size:.0f} effective samples")
-            break
-        if remaining > budget and drawn.drawn > budget / 8:
-            spent, budget = spent + drawn.drawn, 2 * budget
-            plan = refit(integrand, [*rounds, drawn], plan, sketch, rng)
-            drawn = draw_samples(workers, plan, wanted, rng)
-        else:
-            if integrand.oriented:
-                plan = refit(integrand, [*rounds, drawn], plan, sketch, rng)
-            more = draw_samples(workers, plan, min(1.03 * remaining, drawn.drawn), rng)
-            drawn = Samples.join([drawn, more])
-    return plan, drawn

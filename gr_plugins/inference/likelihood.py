@@ -15,10 +15,14 @@ from ..sources import model_of
 from ..sources.parameters import dependent_keys, draw_unconstrained, free_keys, to_source_arguments
 from .calibration import PREFIX
 from .coherent_sum import Effort
+from .completion import as_table, assemble, complete
 from .fingerprint import fingerprint, set_aside_stale_checkpoint
-from .importance import Solution, Unsupported, solve
-from .integrand import AnglePool, Integrand, Picks
+from .importance import Solution, solve
+from .integrand import Integrand
+from .marginal import AnglePool, Picks, draw_pool, marginalise
+from .noise_checks import check_noise_level
 from .prior_checks import check_priors, copy_priors
+from .rounds import Unsupported
 from .straight_cube import StraightCube
 from .weights import ln_sum, resample
 
@@ -96,6 +100,7 @@ class FastLikelihood(GravitationalWaveTransient):
         for parameter in model.theory.parameters:
             if parameter.name not in full:
                 full[parameter.name] = parameter.default_prior
+        check_noise_level(self.exact.interferometers)
         check_priors(full, self.exact)
         if calibration_marginalization and not any(key.startswith(PREFIX) for key in full):
             raise Unsupported("calibration is marginalised over a table, not over priors")
@@ -108,8 +113,7 @@ class FastLikelihood(GravitationalWaveTransient):
         self._marginalized_parameters = [key for key in free_keys(full) if key not in sampled]
         for key in self._marginalized_parameters:  # these make bilby restore the priors
             setattr(self, f"{_FLAGS.get(key, key)}_marginalization", True)
-        late = set(self.integrand.constraints.keys) - set(self.integrand.template_constraints)
-        for key in {*free_keys(full), *late} & {*priors}:
+        for key in {*free_keys(full), *self.integrand.late_constraints} & {*priors}:
             del priors[key]
         straightened = StraightCube(self.integrand.intrinsic, self._pilot).priors()
         for key, prior in (straightened | self.integrand.calibration.priors).items():
@@ -161,7 +165,9 @@ class FastLikelihood(GravitationalWaveTransient):
         """A pool of angles fitted to the event, the effort for a point, and a constant to add."""
         solution = self.solution
         effort = Effort(16 * solution.plan.effort.terms, solution.plan.effort.candidates, _PICKS)
-        pool = self.integrand.pool(solution.plan.angles, 2**16, np.random.default_rng(self._seed))
+        pool = draw_pool(
+            self.integrand, solution.plan.angles, 2**16, np.random.default_rng(self._seed)
+        )
         # The sampler normalises the prior over the constraints that it sees, and we over the rest.
         constraints = self.integrand.constraints
         seen = constraints.ln_fraction(self.integrand.template_constraints)[0]
@@ -180,7 +186,7 @@ class FastLikelihood(GravitationalWaveTransient):
         rng = rng or np.random.default_rng(values.ravel().view(np.uint64))
         pool, effort, _ = self._adapted
         size = values.shape[-1] if columns else 1
-        return columns, self.integrand.marginalise(columns, size, pool, effort, rng)[0]
+        return columns, marginalise(self.integrand, columns, size, pool, effort, rng)[0]
 
     def ln_likelihood_ratios(self, parameters: Any) -> Array:
         """`log_likelihood_ratio` for arrays of parameters."""
@@ -199,7 +205,7 @@ class FastLikelihood(GravitationalWaveTransient):
         columns, picks = self._picks(parameters, rng)
         at = np.arange(len(picks.time)), np.array([resample(w, 1, rng)[0] for w in picks.ln_weight])
         drawn = picks.angles[at], picks.time[at], picks.distance[at], picks.deviation[at]
-        return self.integrand.complete(self.integrand.assemble(columns, *drawn), rng)
+        return complete(self.integrand, assemble(self.integrand, columns, *drawn), rng)
 
     def reconstruct(self, samples: Any, likelihood: Any = None, priors: Any = None) -> Any:
         """A conversion function for `bilby.run_sampler`, which draws every parameter back."""
@@ -210,7 +216,7 @@ class FastLikelihood(GravitationalWaveTransient):
                 priors[key] = self.integrand.priors[key]
         pieces = [self._draw_back(samples[i : i + 512]) for i in range(0, len(samples), 512)]
         columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
-        return self.integrand.posterior(columns)
+        return as_table(self.integrand, columns)
 
     def generate_posterior_sample_from_marginalized_likelihood(self, parameters: Any = None) -> Any:
         parameters = dict(self.parameters if parameters is None else parameters)

@@ -10,18 +10,18 @@ There is no reference waveform, so the result is as good for one template as for
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 import scipy.fft
 import scipy.sparse
 from scipy.special import i0
 
 from ..arrays import Array
+from ..compiled import inlined, kernel
 from ..sources.baseline import Harmonic
+from .series import Series
 
 STRAIN = 1e-21  # strain is held in this unit, to stay within single precision
 _LANES = 128
-FAST = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 
 
 @dataclass(frozen=True)
@@ -60,35 +60,6 @@ class Spectra:
         return cls(frequency[inside], data * inverse * shift, inverse, epoch)
 
 
-@dataclass(frozen=True)
-class Series:
-    """z(t) exp(−2πi carrier t) as cubic B-spline coefficients by template, detector and time.
-
-    A template of several components has a row of detectors for each, one after another.
-    `sigma_squared` is then that of the first component.
-    """
-
-    coefficients: Array
-    sigma_squared: Array
-    gram: Array
-    """⟨h_a|h_b⟩ = 4 Σ h_a* h_b Δf / S, by template, detector and two components."""
-    failed: Array
-    """Which templates the model could not make. Their series are zero."""
-    start: float
-    step: float
-    carrier: float
-
-    def at(self, times: Array) -> Array:
-        """z at one time for each template and detector."""
-        values = _series_at(self.coefficients, (times - self.start) / self.step)
-        return values * np.exp(2j * np.pi * self.carrier * times)
-
-    def loudness(self, coincidence: float) -> Array:
-        """The greatest Σ ρ²/2 over the detectors of peaks within about `coincidence` seconds."""
-        cell = int(coincidence / self.step) + 1
-        return _loudness(self.coefficients, self.sigma_squared, cell)
-
-
 class MatchedFilter:
     """Series for arrival times within `half_window` of the spectra's epoch."""
 
@@ -118,14 +89,14 @@ class MatchedFilter:
 
         width = resolution.spread
         first = np.ceil(offset / spacing - width / 2).astype(np.int64)
-        kernel = _kaiser(first[:, None] + np.arange(width) - offset[:, None] / spacing, width)
+        spreading = _kaiser(first[:, None] + np.arange(width) - offset[:, None] / spacing, width)
         coarse = np.arange(first[0], first[-1] + width)
         self._unspread = (1 / _kaiser_transform(times * spacing, width)).astype(np.float32)
         # Dividing by the B-spline's transform makes the FFT give its coefficients directly.
         data = spectra.weighted_data * STRAIN / np.sinc(offset * self.step) ** 4
         self._tables = (
             *(frequency, stencil, position - stencil, first - first[0]),
-            kernel.astype(np.float32),
+            spreading.astype(np.float32),
             np.ascontiguousarray(data.T, np.complex64),
             np.ascontiguousarray(spectra.inverse_noise.T * STRAIN**2, np.float32),
             coarse % self._length,
@@ -143,8 +114,9 @@ class MatchedFilter:
         if calibration is not None:
             parts = np.stack([calibration.real, calibration.imag]).transpose(2, 0, 1, 3).copy()
         good = np.isfinite(harmonic.phase + harmonic.amplitude).all(axis=1, keepdims=True)
-        turns = np.where(good, harmonic.phase, 0) / (2 * np.pi)
-        amplitude = np.where(good, harmonic.amplitude, 0) / STRAIN
+        # One layout, or numba compiles the kernel for each.
+        turns = np.divide(np.where(good, harmonic.phase, 0), 2 * np.pi, order="C")
+        amplitude = np.divide(np.where(good, harmonic.amplitude, 0), STRAIN, order="C")
         coarse, sigma_squared = _correlate(
             amplitude, turns, parts, harmonic.last_frequency, self._length, *self._tables
         )
@@ -181,7 +153,7 @@ def _kaiser_transform(frequency: Array, width: int) -> Array:
     return width * np.sinh(root) / root
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _cos_sin(turns: Any) -> tuple[Any, Any]:
     """Of up to half a turn, to 3e-7. Unlike the library's functions, these vectorise."""
     f = np.float32
@@ -194,7 +166,7 @@ def _cos_sin(turns: Any) -> tuple[Any, Any]:
     return cos * cos - sin * sin, f(2) * sin * cos
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _cubic_through(values: Array, node: int, cubic: Array) -> None:
     """Coefficients of the cubics through four columns of `values`, at 0, 1, 2 and 3."""
     for lane in range(len(values)):
@@ -206,7 +178,7 @@ def _cubic_through(values: Array, node: int, cubic: Array) -> None:
         cubic[3, lane] = third
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _calibrate(c: Array, y: Any, product: Array, power: Array, weight: Any, norms: Array) -> None:
     """Multiplies `product` by the conjugate of the cubics `c` at y, and adds to the norms."""
     n = len(power)
@@ -218,7 +190,7 @@ def _calibrate(c: Array, y: Any, product: Array, power: Array, weight: Any, norm
         norms[i] += weight * power[i] * (re * re + im * im)
 
 
-@numba.njit(**FAST)
+@kernel
 def _correlate(
     amplitude: Array,
     turns: Array,
@@ -229,7 +201,7 @@ def _correlate(
     stencil: Array,
     position: Array,
     first: Array,
-    kernel: Array,
+    spreading: Array,
     data: Array,
     inverse_noise: Array,
     slot: Array,
@@ -273,8 +245,8 @@ def _correlate(
                 else:
                     for i in range(n):
                         norms[d, i] += weight * power[i]
-                for j in range(kernel.shape[1]):
-                    row, share = np.uint64(first[k] + j), kernel[k, j]
+                for j in range(spreading.shape[1]):
+                    row, share = np.uint64(first[k] + j), spreading[k, j]
                     for i in range(2 * n):
                         sums[row, d, i] += share * product[i]
         for d in range(detectors):
@@ -284,62 +256,3 @@ def _correlate(
                     value = np.complex64(complex(sums[j, d, i], sums[j, d, n + i]))
                     coarse[begin + i, d, slot[j]] += value * twiddle[j]
     return coarse, sigma_squared
-
-
-@numba.njit(inline="always", **FAST)
-def spline_at(coefficients: Array, template: int, detector: int, index: float) -> complex:
-    """One series at a fractional index, which must lie in [1, length − 2)."""
-    k = np.uint64(index - 1)
-    x = index - 1 - k
-    y = 1 - x
-    w0, w3 = y * y * y / 6, x * x * x / 6
-    w1 = 2 / 3 - x * x + 3 * w3
-    w2 = 1 - w0 - w1 - w3
-    c0, c1 = coefficients[template, detector, k], coefficients[template, detector, k + np.uint8(1)]
-    c2 = coefficients[template, detector, k + np.uint8(2)]
-    c3 = coefficients[template, detector, k + np.uint8(3)]
-    return complex(
-        w0 * c0.real + w1 * c1.real + w2 * c2.real + w3 * c3.real,
-        w0 * c0.imag + w1 * c1.imag + w2 * c2.imag + w3 * c3.imag,
-    )
-
-
-@numba.njit(inline="always", **FAST)
-def power_on_grid(coefficients: Array, template: int, detector: int, power: Array) -> None:
-    """|z|² at each time of the series, leaving the two ends as they are."""
-    c = coefficients[template, detector]
-    four = np.float32(4)
-    for k in range(len(c) - 2):
-        re = c[k].real + four * c[k + 1].real + c[k + 2].real
-        im = c[k].imag + four * c[k + 1].imag + c[k + 2].imag
-        power[k + 1] = (re * re + im * im) * np.float32(1 / 36)
-
-
-@numba.njit(**FAST)
-def _series_at(coefficients: Array, indices: Array) -> Array:
-    values = np.empty(indices.shape, np.complex128)
-    for i, d in np.ndindex(indices.shape):
-        inside = 1 <= indices[i, d] < coefficients.shape[2] - 2
-        values[i, d] = spline_at(coefficients, i, d, indices[i, d]) if inside else np.nan
-    return values
-
-
-@numba.njit(**FAST)
-def _loudness(coefficients: Array, sigma_squared: Array, cell: int) -> Array:
-    count, detectors, length = coefficients.shape
-    cells = (length + cell - 1) // cell
-    loudness, power = np.zeros(count), np.zeros(cells * cell, np.float32)
-    for i in range(count):
-        total = np.zeros(cells)
-        for d in range(detectors):
-            if sigma_squared[i, d] > 0:
-                power_on_grid(coefficients, i, d, power)
-                before = np.float32(0)
-                for j in range(cells):
-                    peak = np.float32(0)
-                    for k in range(j * cell, (j + 1) * cell):
-                        peak = max(peak, power[np.uint64(k)])
-                    total[j] += max(peak, before) / sigma_squared[i, d]
-                    before = peak
-        loudness[i] = total.max() / 2
-    return loudness

@@ -10,6 +10,9 @@ from ..arrays import Array
 from .bend import Bend
 from .weights import quantile
 
+MANY_DIMENSIONS = 8
+_LONG_TAILS = [(0.6, 1.0), (0.3, 1.4), (0.1, 2.2)]  # the share and width of each copy of a Gaussian
+
 
 @dataclass(frozen=True)
 class Histogram:
@@ -101,9 +104,11 @@ class GaussianMixture:
             mixture = cls(centre, scale, shares / shares.sum(), means, roots)
             member, _ = _relative_exp(mixture._coefficients @ monomials)
             member *= weights / member.sum(axis=0)
-        shares = np.concatenate([0.88 * mixture.shares, 0.12 * mixture.shares])
-        roots = np.concatenate([1.05 * roots, min(2, 1 + 6 / dimension) * roots])
-        return cls(centre, scale, shares, np.tile(means, (2, 1)), roots, bend)
+        tails = [(0.88, 1.05), (0.12, min(2, 1 + 6 / dimension))]
+        tails = tails if dimension < MANY_DIMENSIONS else _LONG_TAILS
+        shares = np.concatenate([share * mixture.shares for share, _ in tails])
+        roots = np.concatenate([width * roots for _, width in tails])
+        return cls(centre, scale, shares, np.tile(means, (len(tails), 1)), roots, bend)
 
     @cached_property
     def _coefficients(self) -> Array:
@@ -115,6 +120,10 @@ class GaussianMixture:
         volume = np.log(np.diagonal(self.roots, axis1=1, axis2=2) * np.diag(self.scale)).sum(1)
         form[:, 0, 0] += np.log(self.shares) - volume - dimension / 2 * np.log(2 * np.pi)
         return form[:, *np.triu_indices(dimension + 1)]
+
+    def whiten(self, points: Array) -> Array:
+        straight = self.bend.straighten(points) if self.bend else points
+        return _whiten(straight, self.centre, self.scale)
 
     def _ln_components(self, points: Array) -> Array:
         white = _whiten(points, self.centre, self.scale)
@@ -146,10 +155,9 @@ class GaussianMixture:
 
     def around(self, points: Array, shares: Array) -> "GaussianMixture":
         """A Gaussian at each point, shaped like the component that is densest there."""
-        points = self.bend.straighten(points) if self.bend else points
-        means = _whiten(points, self.centre, self.scale)
-        half = len(self.shares) // 2  # the rest are their wider copies
-        nearest = np.argmax(self._ln_components(points)[half:], axis=0)
+        means = self.whiten(points)
+        own = len(np.unique(self.means, axis=0))  # the rest are their wider copies
+        nearest = np.argmax(self._coefficients[own : 2 * own] @ _monomials(means), axis=0)
         return replace(self, shares=shares, means=means, roots=self.roots[nearest])
 
     @cached_property

@@ -5,16 +5,16 @@
 With higher modes this has no closed-form integral, so each term of a sum draws its own φ.
 """
 
-import numba
 import numpy as np
 
 from ..arrays import Array
-from .matched_filter import FAST
+from ..compiled import inlined, kernel
+from .series import spline_at
 
 _UNIFORM_SHARE = 0.1
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def expand(
     factor: Array, values: Array, gram: Array, orders: Array, overlaps: Array, norms: Array
 ) -> None:
@@ -32,7 +32,7 @@ def expand(
                 norms[abs(beat)] += cross if beat >= 0 else np.conj(cross)
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _series(coefficients: Array, turn: complex) -> tuple[float, float, float]:
     """Re Σ c[n] turnⁿ, and its two derivatives in the angle of `turn`."""
     value = slope = bend = 0.0
@@ -44,7 +44,7 @@ def _series(coefficients: Array, turn: complex) -> tuple[float, float, float]:
     return value, slope, bend
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _climb(overlaps: Array, norms: Array, turn: complex) -> tuple[complex, float, float]:
     """Newton's steps to a peak of SNR²/2: its exp(iφ), its height and a width for the proposal."""
     height, curvature = 0.0, 1.0
@@ -59,13 +59,13 @@ def _climb(overlaps: Array, norms: Array, turn: complex) -> tuple[complex, float
     return turn, height, 0.4 / np.sqrt(curvature)
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def _cauchy(turn: complex, width: float) -> float:
     """A wrapped Cauchy density over the uniform one."""
     return 2 * width / (1 + width**2 - (1 - width**2) * turn.real)
 
 
-@numba.njit(inline="always", **FAST)
+@inlined
 def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, float]:
     """The SNR and √⟨h|h⟩ at a drawn phase, and prior over proposal density.
 
@@ -91,7 +91,7 @@ def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, f
     return _series(overlaps, np.conj(turn))[0] / norm, norm, 1 / density
 
 
-@numba.njit(**FAST)
+@kernel
 def posterior_phases(
     factor: Array, values: Array, gram: Array, orders: Array, uniform: Array
 ) -> Array:
@@ -109,3 +109,31 @@ def posterior_phases(
         cell = np.searchsorted(cumulative, uniform[i, 0] * cumulative[-1])
         phases[i] = 2 * np.pi * (cell + uniform[i, 1]) / cells
     return phases
+
+
+@kernel
+def as_seen(
+    series: Array, gram: Array, orders: Array, factor: Array, times: Array
+) -> tuple[Array, Array]:
+    """Each detector's one series and σ², for one set of angles a template and their best phase."""
+    count, detectors, length = len(series), gram.shape[1], series.shape[2]
+    seen, norm = np.zeros((count, detectors, length), np.complex64), np.zeros((count, detectors))
+    overlaps, norms = np.empty((2, orders.max() + 1), np.complex128)
+    values = np.empty(series.shape[1], np.complex128)
+    for i in range(count):
+        for n in range(len(values)):
+            values[n] = spline_at(series, i, n, min(max(times[i, n % detectors], 1), length - 3))
+        expand(factor[i], values, gram[i], orders, overlaps, norms)
+        start = np.sqrt(overlaps[2] / (abs(overlaps[2]) + 1e-300)) + 1e-30
+        one, other = _climb(overlaps, norms, start), _climb(overlaps, norms, -start)
+        turn = np.conj(one[0] if one[1] > other[1] else other[0])
+        for n in range(len(values)):
+            values[n] = factor[i, n] * (turn / abs(turn)) ** orders[n // detectors]
+        for n in range(len(values)):
+            a, d = divmod(n, detectors)
+            for k in range(length):
+                seen[i, d, k] += np.complex64(values[n]) * series[i, n, k]
+            for b in range(len(orders)):
+                cross = values[n] * np.conj(values[b * detectors + d]) * gram[i, d, a, b]
+                norm[i, d] += cross.real
+    return seen, norm

@@ -148,10 +148,11 @@ def _without_foreign_code(item: Any) -> Any:
 
 def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
     """Puts the fast path's solution in a bilby result, as a sampler that uses the ratio does."""
-    result.posterior = integrand.posterior(solution.posterior)
+    result.posterior = solution.table
     result.samples = result.posterior[result.search_parameter_keys].to_numpy()
     result.log_likelihood_evaluations = result.posterior["log_likelihood"].to_numpy()
-    result.log_evidence, result.log_evidence_err = solution.ln_bayes_factor, solution.error
+    result.log_evidence = result.log_bayes_factor = solution.ln_bayes_factor
+    result.log_evidence_err = solution.error
     result.num_likelihood_evaluations = solution.templates
     attach_record(
         *(result, integrand.model, integrand.priors),

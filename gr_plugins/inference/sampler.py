@@ -9,10 +9,12 @@ from bilby.core.utils import logger
 
 from ..errors import InputError, suggestion
 from ..sources.parameters import free_keys
+from .cautions import cautions
 from .importance import solve
 from .journal import Journal
 from .likelihood import FastLikelihood
-from .results import fill_result
+from .noise_checks import misfit, refuse_misfit
+from .results import extend_record, fill_result
 
 
 def check_sampler_settings(sampler: str, given: Any, known: Any) -> None:
@@ -58,7 +60,12 @@ class FastSampler(CarefulSampler):
 
     sampler_name = "gr_plugins"
     external_sampler_name = "gr_plugins"
-    default_kwargs: ClassVar[dict[str, Any]] = {"samples": 4000, "seed": None, "resume": True}
+    default_kwargs: ClassVar[dict[str, Any]] = {
+        "samples": 4000,
+        "seed": None,
+        "resume": True,
+        "accept_residuals": False,
+    }
 
     def __init__(self, likelihood: Any, priors: Any, **kwargs: Any) -> None:
         if not isinstance(likelihood, FastLikelihood):
@@ -96,4 +103,17 @@ class FastSampler(CarefulSampler):
             path.write_bytes(b"")  # HTCondor expects the file to be there
         self.result.search_parameter_keys = free_keys(integrand.priors)
         fill_result(self.result, integrand, solution)
+        self._check_result()
         return self.result
+
+    def _check_result(self) -> None:
+        integrand, network = self.likelihood.integrand, self.likelihood.interferometers
+        unexplained = misfit([integrand.exact], [self.result.posterior])
+        # bilby simulates noise in the frequency domain, and so gives it no window.
+        recorded = any(ifo.strain_data.window_factor != 1 for ifo in network)
+        if recorded and not self.kwargs["accept_residuals"]:
+            refuse_misfit(unexplained, network, "give the sampler accept_residuals: True")
+        doubts = [*filter(None, [unexplained]), *cautions([integrand], [self.result])]
+        for doubt in doubts:
+            logger.warning(f"Caution: {doubt}")
+        extend_record(self.result, cautions=doubts)

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from .coherent_sum import Effort
 from .integrand import Integrand
+from .marginal import draw_pool, marginalise
 from .proposal import Proposal
 from .search import Peaks, Search, Sketch, loudest
 from .spins import ln_normal
@@ -71,7 +72,7 @@ def _ln_likelihood(
 ) -> Array:
     result, inside = np.full(len(points), -np.inf), integrand.inside(points)
     columns = integrand.intrinsic.parameters(points[inside])
-    pool = integrand.pool(angles, 8192, rng)
-    picks, _, _ = integrand.marginalise(columns, len(inside), pool, _EFFORT, rng)
+    pool = draw_pool(integrand, angles, 8192, rng)
+    picks, _, _ = marginalise(integrand, columns, len(inside), pool, _EFFORT, rng)
     result[inside] = picks.ln_likelihood
     return result

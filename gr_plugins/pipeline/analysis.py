@@ -13,7 +13,9 @@ from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Columns
 from ..errors import InputError
+from ..inference.cautions import cautions, edges_pressed
 from ..inference.deviation import Bound, Estimate
+from ..inference.noise_checks import check_noise_level, misfit, refuse_misfit
 from ..inference.prior_checks import add_default_priors, check_priors, copy_priors
 from ..inference.results import Hypothesis, extend_record, hypothesis_of
 from ..priors import read_priors
@@ -23,10 +25,8 @@ from ..sources import Model, model_of
 from ..theories import get_theory
 from ..theories.post_newtonian import INSPIRAL
 from ..theories.registry import GR
-from .cautions import cautions, edges_pressed
 from .display import Display, quiet_bilby
 from .hypothesis import Job, Method
-from .noise_checks import check_noise_level, is_simulated, misfit, refusal
 from .outputs import Outputs
 from .scheduling import run_jobs
 
@@ -215,9 +215,14 @@ def execute(
         by_theory = {job.model.theory_name: r for job, r in zip(jobs, results, strict=True)}
         analysis = Analysis(label, by_theory, tuple(notes), tuple(doubts))
         run = Run(label, analysis.hypotheses, likelihoods, priors_of(jobs), injection)
-        if unexplained and not (accept_residuals or is_simulated(likelihoods[0].interferometers)):
+
+        def set_aside() -> Path | None:
             outputs.write(results, run, None)
-            raise refusal(unexplained, outputs.reject(), "use --accept-residuals")
+            return outputs.reject()
+
+        if not accept_residuals:
+            network = likelihoods[0].interferometers
+            refuse_misfit(unexplained, network, "use --accept-residuals", set_aside)
         files = outputs.write(results, run, json.dumps(analysis.summary(), indent=2))
     return replace(analysis, files=files)
 

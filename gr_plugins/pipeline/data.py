@@ -13,7 +13,7 @@ from ..detectors import (
     observed_network,
     simulated_network,
 )
-from ..detectors.network import detector_name, for_detector
+from ..detectors.network import for_detector, interferometer_names
 from ..errors import InputError
 from ..files import existing
 from ..sources import Model, find_model
@@ -55,7 +55,7 @@ def _strain_sources(ini: Ini, detectors: list[str]) -> dict[str, StrainSource]:
     files, channels = ini.by_detector("data_dict"), ini.by_detector("channel_dict")
     frame_types, slides = ini.by_detector("frame_type_dict"), ini.dictionary("timeslide_dict")
     sources = {}
-    for name in dict.fromkeys([*detectors, *map(detector_name, files)]):
+    for name in dict.fromkeys(interferometer_names([*detectors, *files])):
         paths = [path for entry in for_detector(files, name) or () for path in ini.locate(entry)]
         [channel, *_] = for_detector(channels, name) or [None]
         if not (paths or channel) or (files and not paths and channel != "GWOSC"):

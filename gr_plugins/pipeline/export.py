@@ -13,9 +13,9 @@ from ..detectors.injection import SNR
 from ..detectors.network import detector_name
 from ..errors import InputError, blaming
 from ..files import replacing
-from ..inference.importance import Unsupported
 from ..inference.likelihood import require_fast_path
-from ..priors import describe
+from ..inference.rounds import Unsupported
+from ..priors import describe, with_arguments
 from ..sources import find_model
 from .hypothesis import Job, safe_marginalisation
 from .ini import write_lines
@@ -83,7 +83,7 @@ def _data_settings(plan: Prepared, folder: Path) -> dict[str, Any]:
         k: v.split(":")[-1] for k, v in channels.items()
     }
     settings = {
-        "detectors": [ifo.name for ifo in network],
+        "detectors": plan.stage.detectors,
         "trigger-time": plan.stage.trigger_time,
         "minimum-frequency": plan.stage.minimum_frequency_dict,
         "maximum-frequency": plan.stage.maximum_frequency_dict,
@@ -125,7 +125,7 @@ def _prior_lines(plan: Prepared, job: Job) -> dict[str, str]:
     # A line that is no prior, such as a conversion function, belongs to every hypothesis.
     models = find_model(args.frequency_domain_source_model), *(each.model for each in plan.jobs)
     others = {name for model in models for name in model.deviations} - {*job.priors}
-    lines = {key: text for key, text in given.items() if key not in others}
+    lines = {key: text for key, text in with_arguments(given).items() if key not in others}
     for key, prior in job.priors.items():
         if key not in lines and key != plan.stage.time_parameter and not key.startswith("recalib_"):
             lines[key] = describe(prior, exactly=True)

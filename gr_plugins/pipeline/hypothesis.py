@@ -17,13 +17,14 @@ from bilby.gw.likelihood import GravitationalWaveTransient
 from ..errors import InputError, suggestion
 from ..inference.constraints import Constraints
 from ..inference.fingerprint import fingerprint
-from ..inference.importance import Progress, Unsupported, solve
+from ..inference.importance import solve
 from ..inference.integrand import Integrand
 from ..inference.intrinsic import depends_on_distance
 from ..inference.likelihood import FastLikelihood, require_fast_path
 from ..inference.nautilus import Nautilus
 from ..inference.prior_checks import copy_priors
 from ..inference.results import attach_record, extend_record, fill_result
+from ..inference.rounds import Progress, Unsupported
 from ..inference.sampler import FastSampler, check_sampler_settings
 from ..sources import Model, generate_all_parameters, model_of
 from ..sources.parameters import constraint_keys, fixed_values, free_keys
@@ -129,7 +130,6 @@ def _own_sampler(job: Job, progress: Progress) -> Any:
         use_ratio=True,
     )
     fill_result(result, integrand, solution)
-    result.log_bayes_factor = result.log_evidence
     result.log_noise_evidence = job.exact.noise_log_likelihood()
     result.log_evidence += result.log_noise_evidence
     result.sampling_time = time.perf_counter() - start

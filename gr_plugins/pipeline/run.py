@@ -76,6 +76,9 @@ def _prepare(
     priors = _priors(ini, stage)
     network = network_of(ini, stage)
     injection = add_injection(ini, stage, network, model)
+    for ifo in network:  # bilby_pipe has a band for ET, and then asks for ET1's
+        stage.minimum_frequency_dict[ifo.name] = ifo.minimum_frequency
+        stage.maximum_frequency_dict[ifo.name] = ifo.maximum_frequency
     stage.interferometers = network
     frames = {"reference_frame": args.reference_frame, "time_reference": args.time_reference}
 

@@ -1,9 +1,9 @@
 """Recovering a chirp's continuous phase from samples that lie many cycles apart."""
 
-import numba
 import numpy as np
 
 from ..arrays import Array
+from ..compiled import kernel
 
 _LEAD_IN = 4.0 ** np.arange(-5, 0)
 
@@ -18,7 +18,7 @@ def with_lead_in(frequency: Array) -> tuple[Array, Array]:
     return np.insert(frequency, 1, lead_in), wanted
 
 
-@numba.njit(cache=True, error_model="numpy")
+@kernel
 def unwrapped_phase(x: Array, wrapped: Array, defined: Array, guess: Array) -> Array:
     """Add to each phase the whole turns that bring it nearest its extrapolated value.
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -37,6 +38,7 @@ _CONFIG = {
     # Dask's own value returns each large array to the system, which then has to clear it again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
+_PATIENCE = 300  # seconds from a job's first output to its worker's first word
 _NO_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -71,7 +73,9 @@ class Cluster:
             )
 
     @contextmanager
-    def client(self, events: int, outdir: Path) -> Iterator[Any]:
+    def client(self, events: int, outdir: Path, announce: Callable[[str], None]) -> Iterator[Any]:
+        logs = outdir.absolute() / "cluster"
+        earlier = _written(logs)
         with ExitStack() as stack:
             if self._kind == "address":
                 try:
@@ -82,11 +86,13 @@ class Cluster:
                 stack.enter_context(dask.config.set(_CONFIG))
                 cores = dask.system.CPU_COUNT
                 count = min(self._workers or cores, events)
-                cluster = _local(count) if self._kind == "local" else self._queued(count, outdir)
+                cluster = _local(count) if self._kind == "local" else self._queued(count, logs)
                 client = Client(stack.enter_context(cluster), set_as_default=False)
-            yield stack.enter_context(client)
+            stack.enter_context(client)
+            _await_a_worker(client, lambda: _written(logs) - earlier, announce)
+            yield client
 
-    def _queued(self, count: int, outdir: Path) -> Any:
+    def _queued(self, count: int, logs: Path) -> Any:
         import dask_jobqueue
 
         kind = getattr(dask_jobqueue, _QUEUES[self._kind])
@@ -99,9 +105,9 @@ class Cluster:
             pairs = (line.partition("=") for line in lines)
             options["job-extra-directives"] = {key.strip(): v.strip() for key, _, v in pairs}
         host = {"host": options.pop("host")} if "host" in options else {}
-        (logs := outdir.absolute() / "cluster").mkdir(exist_ok=True)
+        logs.mkdir(exist_ok=True)
         if not re.fullmatch(r"[\w./+-]+", str(logs)):  # dask-jobqueue does not quote it
-            raise InputError(f"{outdir}: job scripts need a path without spaces or signs. Use one.")
+            raise InputError(f"{logs}: job scripts need a path without spaces or signs. Use one.")
         # A scheduler on loopback has its workers on this machine, so they stay on loopback too.
         address = ["--host", "127.0.0.1"] if host.get("host") == "127.0.0.1" else []
         cluster = kind(
@@ -121,6 +127,28 @@ class Cluster:
         )
         cluster.adapt(minimum=count, maximum=count)  # replaces jobs that reach their time limit
         return cluster
+
+
+def _written(logs: Path) -> set[Path]:
+    return {path for path in logs.glob("*.err") if path.stat().st_size}
+
+
+def _await_a_worker(
+    client: Any, new_logs: Callable[[], set[Path]], announce: Callable[[str], None]
+) -> None:
+    """A queue may take hours to start a job. One that has started must soon connect."""
+    if not client.nthreads():
+        announce("Waiting for the first worker.")
+    deadline = float("inf")
+    while not client.nthreads():
+        if logs := new_logs():
+            deadline = min(deadline, time.monotonic() + _PATIENCE)
+            if time.monotonic() >= deadline:
+                raise InputError(
+                    f"jobs start, but no worker connects. See {min(logs)}, and check python, "
+                    "job-script-prologue and interface in [cluster]."
+                )
+        time.sleep(0.2)
 
 
 def _local(count: int) -> Any:

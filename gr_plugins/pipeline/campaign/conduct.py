@@ -134,9 +134,10 @@ def run_events(
     ended = {event.name: outcome for event in events if (outcome := finished(event))}
     if pending := [event for event in events if event.name not in ended]:
         with (
-            cluster.client(len(pending), outdir) as client,
             Countdown(len(pending), len(events), progress) as countdown,
+            cluster.client(len(pending), outdir, countdown.announce) as client,
         ):
+            countdown.start_clock()
             for event, outcome in outcomes(client, pending, work):
                 if not (outcome.error or event.folder.is_dir()):
                     raise InputError(f"the workers do not share {outdir}. Use a shared outdir.")

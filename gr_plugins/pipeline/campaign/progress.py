@@ -34,10 +34,17 @@ class Countdown:
             line += f", about {timedelta(seconds=round(seconds))} left"
         return line
 
+    def start_clock(self) -> None:
+        """Time spent in a queue says nothing of the time left."""
+        self._start = time.monotonic()
+
+    def announce(self, message: str) -> None:
+        self._console.print(message, soft_wrap=True)
+
     def advance(self, name: str, error: str) -> None:
         self._ended, self._failed = self._ended + 1, self._failed + bool(error)
         if error and self._failed <= 3:
-            self._console.print(f"{name} failed: {error}", soft_wrap=True)
+            self.announce(f"{name} failed: {error}")
         self._bar.update(self._task, advance=1, description=self._line())
         due = time.monotonic() > self._printed + _QUIET_SECONDS
         if self._bar.disable and (due or self._ended in (1, self._pending)):

@@ -19,16 +19,16 @@ from ...arrays import Columns
 from ...detectors.injection import SNR
 from ...errors import InputError
 from ...files import locked, write_text
+from ...inference.cautions import cautions
+from ...inference.noise_checks import misfit, refuse_misfit
 from ...inference.results import Hypothesis, extend_record, read_record, read_result, write_result
 from ...report.run_page import Run, write_run_page
 from ...sources.parameters import with_derived
 from ...theories import get_theory
 from ...theories.registry import GR
 from ..analysis import priors_of, record_context
-from ..cautions import cautions
 from ..hypothesis import Job, run_hypothesis
 from ..ini import as_lines, parse_ini, write_lines
-from ..noise_checks import is_simulated, misfit, refusal
 from ..outputs import Outputs
 from ..run import Prepared, injector, prepared
 from .plan import Event
@@ -151,11 +151,11 @@ def _analyse(event: Event) -> list[Row]:
         if event.page:
             write_run_page(run, outputs.stem)
         unexplained = misfit(run.likelihoods, [each.posterior for each in run.hypotheses])
-        if unexplained and not (
-            event.accept_residuals or is_simulated(jobs[0].exact.interferometers)
-        ):
-            kept = outputs.reject() and "rejected/ in its folder"
-            raise refusal(unexplained, kept, "set accept-residuals = True")
+        if not event.accept_residuals:
+            refuse_misfit(
+                *(unexplained, jobs[0].exact.interferometers, "set accept-residuals = True"),
+                lambda: outputs.reject() and "rejected/ in its folder",
+            )
         pairs = zip(run.hypotheses, jobs, strict=True)
         return [row_of(h, job.priors, plan.injection, event.level, unexplained) for h, job in pairs]
 

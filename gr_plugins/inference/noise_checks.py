@@ -1,12 +1,12 @@
 """Whether the data are what the likelihood assumes: a signal in Gaussian noise of the given PSD."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..inference.best_fit import BestFit, whitening
+from .best_fit import BestFit, whitening
 
 _MOST_POWER = 1.5  # above what chance allows
 _LOUDEST = 7.0  # standard deviations. Gaussian noise passes this once in 4e11 samples
@@ -48,11 +48,13 @@ def misfit(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> str:
     return ""
 
 
-def is_simulated(network: Any) -> bool:
-    """Then a misfit can only be the injection's, which may be what the study is about."""
-    return all(ifo.meta_data.get("simulated") for ifo in network)
+def refuse_misfit(
+    cause: str, network: Any, remedy: str, set_aside: Callable[[], object] = lambda: None
+) -> None:
+    """`set_aside` saves the results, and says where.
 
-
-def refusal(cause: str, kept: Any, remedy: str) -> InputError:
-    where = f" The results are in {kept}." if kept else ""
-    return InputError(f"{cause}{where} To accept them anyway, {remedy}.")
+    In simulated noise a misfit can only be the injection's, which may be what the study is about.
+    """
+    if cause and not all(ifo.meta_data.get("simulated") for ifo in network):
+        where = f" The results are in {kept}." if (kept := set_aside()) else ""
+        raise InputError(f"{cause}{where} To accept them anyway, {remedy}.")

@@ -1,19 +1,32 @@
 """What a reader of a finished run should know before trusting its numbers."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..detectors.injection import arrival_span
-from ..inference.results import hypothesis_of
+from ..sources import Model
 from ..sources.parameters import DISTANCES, MASSES, free_keys
-from .hypothesis import Job
+from .results import hypothesis_of
 
 _NO_SIGNAL = 3.0
 
 
-def cautions(jobs: list[Job], results: list[Any]) -> Iterator[str]:
+class Problem(Protocol):
+    """One hypothesis. `exact` is bilby's likelihood."""
+
+    @property
+    def exact(self) -> Any: ...
+
+    @property
+    def priors(self) -> Any: ...
+
+    @property
+    def model(self) -> Model: ...
+
+
+def cautions(jobs: Sequence[Problem], results: Sequence[Any]) -> Iterator[str]:
     if max(result.log_bayes_factor for result in results) < _NO_SIGNAL:
         tried = "any hypothesis" if len(jobs) > 1 else jobs[0].model.theory_name
         yield (
@@ -39,7 +52,7 @@ def cautions(jobs: list[Job], results: list[Any]) -> Iterator[str]:
             )
 
 
-def edges_pressed(job: Job, posterior: Any) -> Iterator[tuple[str, float]]:
+def edges_pressed(job: Problem, posterior: Any) -> Iterator[tuple[str, float]]:
     """Edges of choice, not of physics, against which the likelihood is still rising."""
     for key in free_keys(job.priors):
         if key not in (*MASSES, *DISTANCES, *job.model.deviations) and not key.endswith("_time"):
@@ -57,7 +70,7 @@ def edges_pressed(job: Job, posterior: Any) -> Iterator[tuple[str, float]]:
                 yield key, float(edge)
 
 
-def _share_that_wraps(job: Job, posterior: Any) -> float:
+def _share_that_wraps(job: Problem, posterior: Any) -> float:
     network = job.exact.interferometers
     columns = {key: column.to_numpy() for key, column in posterior[:500].items()}
     first, last = arrival_span(network, job.model, columns)

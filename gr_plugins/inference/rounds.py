@@ -1,0 +1,118 @@
+"""Rounds of drawing and refitting, until there are enough effective samples.
+
+Each draw comes from a plan made before it, so every round's evidence is unbiased.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+from .adaptation import ln_design_weights, refit
+from .batches import Plan, Samples, draw_samples
+from .integrand import Integrand
+from .search import Sketch
+from .weights import effective_size
+from .workers import Workers
+
+Progress = Callable[[str, float], None]
+"""Told the stage's name and the fraction of the whole that is done."""
+
+_ROUND = 2048
+_MOST_ROUNDS = 30
+_MOST_DRAWS_PER_SAMPLE = 400
+
+
+class Unsupported(InputError):
+    """The fast path cannot do this analysis, but bilby's exact likelihood can."""
+
+
+@dataclass
+class Rounds:
+    """`plan` improves with each round."""
+
+    integrand: Integrand
+    workers: Workers
+    plan: Plan
+    sketch: Sketch | None
+    rng: np.random.Generator
+    progress: Progress
+    adapted: bool = False
+
+    def sample(self, wanted: int) -> Samples:
+        if self.integrand.oriented:
+            return self._sample_while_adapting(wanted)
+        if not self.adapted:
+            self._adapt()
+        return self._sample_afresh(wanted)
+
+    def _draw(self, size: float) -> Samples:
+        return draw_samples(self.workers, self.plan, size, self.rng)
+
+    def _refit(self, rounds: list[Samples]) -> None:
+        self.plan = refit(self.integrand, rounds, self.plan, self.sketch, self.rng)
+
+    def _adapt(self) -> None:
+        """Draws and refits until the proposal is good, or has stopped getting better."""
+        rounds: list[Samples] = []
+        scores: list[float] = []
+        for index in range(_MOST_ROUNDS):
+            self.progress("adapting", 0.5 - 0.3 * 0.7**index)
+            drawn = self._draw(_ROUND * (1 + index // 6))
+            rounds = [*rounds[-3:], drawn]
+            design = ln_design_weights(drawn, self.integrand.intrinsic.deviation is not None)
+            scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
+            self._refit(rounds)
+            # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
+            if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
+                break
+        self.adapted = True
+
+    def _sample_afresh(self, wanted: int) -> Samples:
+        """If a draw lands on something that the plan missed, its weight swamps the rest.
+
+        The plan is then refitted to cover it, and sampling starts again.
+        """
+        spent, budget = 0, 25 * wanted
+        drawn = self._draw(wanted)
+        while not _enough(drawn, wanted, spent + drawn.drawn):
+            self.progress("sampling", 0.5 + 0.45 * drawn.effective_size / wanted)
+            remaining = _remaining(drawn, wanted)
+            if remaining > budget and drawn.drawn > budget / 8:
+                spent, budget = spent + drawn.drawn, 2 * budget
+                self._refit([drawn])
+                drawn = self._draw(wanted)
+            else:
+                drawn = Samples.join([drawn, self._draw(min(1.03 * remaining, drawn.drawn))])
+        return drawn
+
+    def _sample_while_adapting(self, wanted: int) -> Samples:
+        """For templates that cost far more than a fit. Every round shapes the later plans.
+
+        The result is the later rounds, from whichever one on gives the most effective samples.
+        """
+        rounds = [self._draw(_ROUND)]
+        while True:
+            spent = sum(each.drawn for each in rounds)
+            drawn = max(
+                (Samples.join(rounds[start:]) for start in range(len(rounds))),
+                key=lambda joined: joined.effective_size,
+            )
+            if len(rounds) > 3 and _enough(drawn, wanted, spent):
+                return drawn
+            self.progress("sampling", 0.2 + 0.75 * min(drawn.effective_size / wanted, 1) ** 0.5)
+            self._refit(rounds)
+            rounds.append(self._draw(max(min(_remaining(drawn, wanted), spent / 3), _ROUND)))
+
+
+def _remaining(drawn: Samples, wanted: int) -> float:
+    return drawn.drawn * (wanted / max(drawn.effective_size, 1) - 1)
+
+
+def _enough(drawn: Samples, wanted: int, spent: int) -> bool:
+    """A very hard posterior ends with fewer samples than wanted, and the result says how many."""
+    size, exhausted = drawn.effective_size, spent > _MOST_DRAWS_PER_SAMPLE * max(wanted, 2000)
+    if exhausted and size < min(wanted, 500):
+        raise Unsupported(f"the fast sampler reached only {size:.0f} effective samples")
+    return exhausted or size >= wanted
