@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from bilby.core.prior import Uniform
 from gwpy.timeseries import TimeSeries
-from setups import GR, SEGMENT, TIME, generator, network, priors
+from setups import GR, SEGMENT, SIGNAL, TIME, generator, network, priors
 
 from gr_plugins import InputError
 from gr_plugins.combine import combine
@@ -92,6 +92,12 @@ def test_a_loud_signal_that_the_prior_excludes_is_refused(command, write_ini):
     outcome = command("run", write_ini({"chirp_mass": "Uniform(25, 30)"}, **RECORDED))
     assert outcome.exit_code == 1
     assert "priors" in outcome.stderr
+
+
+def test_a_distance_that_the_prior_excludes_is_named_first(command, write_ini):
+    signal = SIGNAL | {"network_snr": 30}
+    ini = write_ini({"luminosity_distance": "Uniform(4000, 5000)"}, injection_dict=str(signal))
+    assert "may exclude the signal" in command("run", ini).stdout.splitlines()[0]
 
 
 def test_a_trigger_time_with_no_signal_says_so_first(command, write_ini):

@@ -1,5 +1,7 @@
 """Fitting the proposals to the posterior, and to the tails of the deviation's likelihood."""
 
+from functools import partial
+
 import numpy as np
 
 from ..arrays import Array
@@ -9,6 +11,7 @@ from .coherent_sum import Effort
 from .integrand import Integrand
 from .marginal import draw_pool, terms
 from .mixture import MANY_DIMENSIONS, GaussianMixture, Histogram, HistogramLedMixture
+from .orientation import SkyLed
 from .proposal import Density, Proposal
 from .search import Peaks, Sketch
 from .weights import capped, effective_size, ln_sum, normalised, resample, tempered, thinned
@@ -41,7 +44,12 @@ def _fit_angles(
     if not integrand.extrinsic.dimension:
         return Proposal()
     mixture, points, weights = _fit_mixture(points, ln_weights, rng)
-    return Proposal.fit(integrand.extrinsic, [mixture], [0.05, 0.5], points, weights)
+    if integrand.arrival is None:
+        return Proposal.fit(integrand.extrinsic, [mixture], [0.05, 0.5], points, weights)
+    sky = GaussianMixture.fit(points[:, :2], weights, 24, rng)
+    sheets = [partial(SkyLed, integrand.arrival, each) for each in (sky, None)]
+    floors = [0.02, 0.1, 0.2, 0.05]
+    return Proposal.fit(integrand.extrinsic, [mixture, *sheets], floors, points, weights)
 
 
 def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -> Proposal:
@@ -49,6 +57,8 @@ def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -
     chosen = np.unique(resample(0.5 * peaks.loudness, 32 if integrand.oriented else 8, rng))
     columns = integrand.intrinsic.parameters(peaks.points[chosen])
     proposal = Proposal()
+    if integrand.arrival:
+        proposal = Proposal([partial(SkyLed, integrand.arrival, None)], np.array([0.2, 0.8]))
     for _ in range(25 if integrand.extrinsic.dimension else 0):
         pool = draw_pool(integrand, proposal, 12000, rng)
         size = len(pool.points)

@@ -11,6 +11,7 @@ from ..sources.parameters import DISTANCES, MASSES, free_keys
 from .results import hypothesis_of
 
 _NO_SIGNAL = 3.0
+_OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 
 
 class Problem(Protocol):
@@ -35,8 +36,16 @@ def cautions(jobs: Sequence[Problem], results: Sequence[Any]) -> Iterator[str]:
         )
         return
     for job, result in zip(jobs, results, strict=True):
-        theory = job.model.theory_name
-        if (coverage := hypothesis_of(result).record.get("search_coverage", 1)) < 1:
+        theory, record = job.model.theory_name, hypothesis_of(result).record
+        heard = record.get("search_ln_likelihood", 0)
+        best = result.posterior["log_likelihood"].max()
+        if 0.99 * heard - best > _OUT_OF_REACH:
+            yield (
+                f"under {theory}, the detectors one by one allow ln L = {heard:.0f}, and the "
+                f"posterior reaches only {best:.0f}. The priors on distance, direction or time may "
+                "exclude the signal, or a detector's timing may be wrong. Check those."
+            )
+        if (coverage := record.get("search_coverage", 1)) < 1:
             yield (
                 f"the search under {theory} tried only {coverage:.0%} of the templates that so "
                 "wide a prior needs, and may have missed a weak signal. Narrow the prior."

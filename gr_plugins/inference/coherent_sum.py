@@ -19,7 +19,7 @@ from scipy.special import i0e
 from ..arrays import Array
 from ..compiled import inlined, kernel
 from .orbital_phase import draw_phase, expand
-from .series import power_on_grid, spline_at
+from .series import power_on_grid, refined_peak, spline_at
 
 _PEAK_SHARE = 0.5  # of times drawn from the highest peak, rather than from the whole series
 _PRIOR_SHARE = 0.15  # of distances drawn from the prior
@@ -92,17 +92,8 @@ def _time_guide(
     for k in range(length):
         fall = 0.35 * (power[k] - power[top]) / sigma_squared
         cumulative[k + 1] = cumulative[k] + (np.exp(fall) if fall > -12 else 6e-6)
-    place, width = float(top), 1.0
-    for step in (0.5, 0.1):
-        below, at, above = [
-            abs(spline_at(series, i, d, place + shift)) ** 2 / (2 * sigma_squared)
-            for shift in (-step, 0.0, step)
-        ]
-        bend = 2 * at - below - above
-        if bend > 1e-9:
-            place += min(max(step * (above - below) / (2 * bend), -0.6), 0.6)
-            width = 0.7 * step / np.sqrt(bend)
-    return place, width
+    place, _, curvature = refined_peak(series, i, d, float(top))
+    return place, 0.7 * np.sqrt(2 * sigma_squared / curvature) if curvature else 1.0
 
 
 @inlined

@@ -49,7 +49,7 @@ class ExtrinsicSpace:
         """
         self._orders = orders
         network = exact.interferometers
-        self._priors, self._fixed = priors, fixed_values(priors)
+        self.priors, self._fixed = priors, fixed_values(priors)
         self._tensors = np.array([ifo.geometry.detector_tensor for ifo in network])
         self._places = np.array([ifo.geometry.vertex for ifo in network]) / lal.C_SI
         clock = exact.reference_ifo
@@ -87,15 +87,15 @@ class ExtrinsicSpace:
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         points = rng.random((size, self.dimension))
         if self._turn is not None:
-            ra, dec = (self._priors[key].rescale(points[:, i]) for i, key in enumerate(self._sky))
+            ra, dec = (self.priors[key].rescale(points[:, i]) for i, key in enumerate(self._sky))
             x, y, z = self._turn.T @ _unit_vectors(np.pi / 2 - dec, ra - self._sidereal)
             points[:, 0], points[:, 1] = (1 + z) / 2, np.arctan2(y, x) / (2 * np.pi) + 0.5
         return points
 
     def _ra_dec(self, direction: Array) -> tuple[Array, Array]:
         x, y, z = direction
-        start = self._priors["ra"].minimum if self._turn is not None else 0
-        start = start if np.isfinite(start) else self._priors["ra"].rescale(0.5) - np.pi
+        start = self.priors["ra"].minimum if self._turn is not None else 0
+        start = start if np.isfinite(start) else self.priors["ra"].rescale(0.5) - np.pi
         ra = (np.arctan2(y, x) + self._sidereal - start) % (2 * np.pi) + start
         return ra, np.arcsin(np.clip(z, -1, 1))
 
@@ -108,7 +108,7 @@ class ExtrinsicSpace:
         result = np.where(inside, 0.0, -np.inf)
         if self._turn is not None:
             ra, dec = self._turned_sky(points[inside])
-            per_angles = ln_prob(self._priors["ra"], ra) + ln_prob(self._priors["dec"], dec)
+            per_angles = ln_prob(self.priors["ra"], ra) + ln_prob(self.priors["dec"], dec)
             result[inside] = per_angles + np.log(4 * np.pi / np.cos(dec))
         return result
 
@@ -117,7 +117,7 @@ class ExtrinsicSpace:
         if self._turn is not None:
             columns["ra"], columns["dec"] = self._turned_sky(points)
         for index, key in list(enumerate(self.keys))[len(columns) :]:
-            columns[key] = self._priors[key].rescale(points[:, index])
+            columns[key] = self.priors[key].rescale(points[:, index])
         return columns
 
     def phase_factor(self, phase: Array) -> Array:

@@ -41,6 +41,8 @@ class Solution:
     deviation: DeviationSamples | None
     check: Check
     search_coverage: float
+    loudest: float
+    """The search's best ln L, which no prior on the extrinsic parameters held back."""
     templates: int
     plan: Plan
 
@@ -106,6 +108,7 @@ def solve(
         deviation=deviation,
         check=check,
         search_coverage=peaks.coverage,
+        loudest=float(peaks.loudness.max()),
         templates=drawn.drawn,
         plan=rounds.plan,
     )

@@ -16,7 +16,10 @@ from .extrinsic import ExtrinsicSpace
 from .intrinsic import IntrinsicSpace, distance_range
 from .matched_filter import MatchedFilter, Resolution, Spectra
 from .mixture import Histogram
+from .orientation import Arrival, SkyLed
 from .series import Series
+
+_SHEET_SNR = 25.0
 
 
 class Integrand:
@@ -50,6 +53,8 @@ class Integrand:
         self.extrinsic = ExtrinsicSpace(exact, priors, np.argsort(-reach), self.orders)
         self.guide = int(np.argmax(reach))
         """The detector whose series proposes arrival times."""
+        self.arrival: Arrival | None = None
+        """The loudest template's, if it is loud enough to propose the orientation."""
         self.tune(examples, snr=5, searching=True)
 
         nearest, furthest = np.log(distance_range(priors))
@@ -107,10 +112,14 @@ class Integrand:
         return np.log(nodes[1] / nodes[0]) * (error / (found + 1e-30)) ** 0.25
 
     def choose_guide(self, points: Array) -> None:
-        """Lets the detector in which these templates are loudest propose the arrival times."""
+        """Given templates with the loudest first, sets how times and angles are proposed."""
         _, series = next(self.series(self.intrinsic.parameters(points), len(points), whole=False))
         peaks = np.abs(series.coefficients).max(axis=2) ** 2 / (series.sigma_squared + 1e-30)
         self.guide = int(np.argmax(peaks.sum(axis=0)))
+        loud = np.sum(peaks[0] > 5**2) > 1 and peaks[0].sum() > _SHEET_SNR**2
+        if loud and not self.oriented and SkyLed.suits(self.extrinsic):
+            _, series = next(self.series(self.intrinsic.parameters(points[:1]), 1))
+            self.arrival = Arrival.of(series, self.guide)
 
     def allowed(self, points: Array) -> Array:
         """Which templates meet the constraints that templates alone decide."""

@@ -160,6 +160,7 @@ def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
         path="fast",
         effective_samples=solution.effective_samples,
         search_coverage=solution.search_coverage,
+        search_ln_likelihood=solution.loudest,
         check=asdict(solution.check),
     )
 

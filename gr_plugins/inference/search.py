@@ -22,6 +22,7 @@ _FIRST_TRIES = 2048
 _MOST_TRIES = 3_000_000
 _CLIMBERS = 96
 _NOISE_SNR = 9.0  # a signal that shows this loudly stands clear of all noise peaks
+_COARSE_SNR = 50.0  # above this, the errors of the first filter move the peak
 
 
 @dataclass(frozen=True)
@@ -151,11 +152,20 @@ class Search:
             # A louder signal shows from further away: a chirp's match falls as 1/√distance.
             wanted = _TRIES_PER_CELL * cells * min(1, (_NOISE_SNR**2 / (2 * loudness.max())) ** 2)
             if tried >= min(wanted, _MOST_TRIES):
-                unheard = self._space.unheard
-                if unheard.any():  # the climbers only wandered in these
-                    points[:, unheard] = self._space.draw(len(points), self._rng)[:, unheard]
-                return Peaks(points, loudness, min(1.0, tried / max(wanted, 1)))
+                return self._polish(
+                    workers, Peaks(points, loudness, min(1, tried / max(wanted, 1)))
+                )
             size = int(max(min(3 * tried, min(wanted, _MOST_TRIES) - tried), _FIRST_TRIES))
+
+    def _polish(self, workers: Workers, peaks: Peaks) -> Peaks:
+        points, loudness, unheard = peaks.points, peaks.loudness, self._space.unheard
+        if peaks.snr > _COARSE_SNR:
+            self._integrand.tune(peaks.loudest, peaks.snr, searching=True)
+            workers.refresh()
+            points, loudness = self._climb(workers, points, self._listen(workers, points))
+        if unheard.any():  # the climbers only wandered in these
+            points[:, unheard] = self._space.draw(len(points), self._rng)[:, unheard]
+        return Peaks(points, loudness, peaks.coverage)
 
     def _climb(self, workers: Workers, points: Array, loudness: Array) -> tuple[Array, Array]:
         """Random steps of many sizes along the metric's axes, with noise to keep them spread."""

@@ -27,7 +27,7 @@ class Series:
     carrier: float
 
     def at(self, times: Array) -> Array:
-        """z at one time for each template and detector."""
+        """z at a time for each template and detector. A lone template serves any number."""
         values = _series_at(self.coefficients, (times - self.start) / self.step)
         return values * np.exp(2j * np.pi * self.carrier * times)
 
@@ -71,26 +71,52 @@ def _series_at(coefficients: Array, indices: Array) -> Array:
     values = np.empty(indices.shape, np.complex128)
     for i, d in np.ndindex(indices.shape):
         inside = 1 <= indices[i, d] < coefficients.shape[2] - 2
-        values[i, d] = spline_at(coefficients, i, d, indices[i, d]) if inside else np.nan
+        template = i % len(coefficients)
+        values[i, d] = spline_at(coefficients, template, d, indices[i, d]) if inside else np.nan
     return values
+
+
+@kernel
+def refined_peak(
+    coefficients: Array, template: int, detector: int, place: float
+) -> tuple[float, float, float]:
+    """Newton's steps from an index near a peak of |z|²: its place, height and curvature."""
+    at = curvature = 0.0
+    for step in (0.5, 0.1):
+        place = min(max(place, 1.6), coefficients.shape[2] - 2.6)
+        below = abs(spline_at(coefficients, template, detector, place - step)) ** 2
+        at = abs(spline_at(coefficients, template, detector, place)) ** 2
+        above = abs(spline_at(coefficients, template, detector, place + step)) ** 2
+        bend = 2 * at - below - above
+        if bend > 1e-9 * at:
+            shift = min(max(step * (above - below) / (2 * bend), -0.6), 0.6)
+            place, curvature = place + shift, bend / step**2
+            at += shift * ((above - below) / (2 * step) - curvature * shift / 2)
+    return place, at, curvature
 
 
 @kernel
 def _loudness(coefficients: Array, sigma_squared: Array, cell: int) -> Array:
     count, detectors, length = coefficients.shape
     cells = (length + cell - 1) // cell
-    loudness, power = np.zeros(count), np.zeros(cells * cell, np.float32)
+    loudness, power = np.zeros(count), np.zeros((detectors, cells * cell), np.float32)
     for i in range(count):
         total = np.zeros(cells)
         for d in range(detectors):
             if sigma_squared[i, d] > 0:
-                power_on_grid(coefficients, i, d, power)
+                power_on_grid(coefficients, i, d, power[d])
                 before = np.float32(0)
                 for j in range(cells):
                     peak = np.float32(0)
                     for k in range(j * cell, (j + 1) * cell):
-                        peak = max(peak, power[np.uint64(k)])
+                        peak = max(peak, power[d, np.uint64(k)])
                     total[j] += max(peak, before) / sigma_squared[i, d]
                     before = peak
-        loudness[i] = total.max() / 2
+        # Between the grid's times a loud signal gains more than templates differ by.
+        end = (np.argmax(total) + 1) * cell
+        for d in range(detectors):
+            if sigma_squared[i, d] > 0:
+                first = max(end - 2 * cell, 0)
+                top = float(first + np.argmax(power[d, first:end]))
+                loudness[i] += refined_peak(coefficients, i, d, top)[1] / (2 * sigma_squared[i, d])
     return loudness

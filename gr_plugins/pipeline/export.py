@@ -32,6 +32,8 @@ def export(
     with prepared(ini, theories=theories) as plan, blaming(ini):
         if not re.fullmatch(r"[A-Za-z0-9_-]+", plan.ini.args.label):
             raise InputError("bilby_pipe needs a label of letters, digits, - and _. Change it.")
+        if "ET" in plan.stage.detectors:
+            raise InputError("bilby_pipe's analysis job loses ET's three detectors. Use run.")
         paths = [folder / f"{job.label}.ini" for job in plan.jobs]
         if Path(ini).resolve() in [path.resolve() for path in paths]:
             raise InputError("the export would replace this file. Choose another folder.")
@@ -83,7 +85,7 @@ def _data_settings(plan: Prepared, folder: Path) -> dict[str, Any]:
         k: v.split(":")[-1] for k, v in channels.items()
     }
     settings = {
-        "detectors": plan.stage.detectors,
+        "detectors": [ifo.name for ifo in network],
         "trigger-time": plan.stage.trigger_time,
         "minimum-frequency": plan.stage.minimum_frequency_dict,
         "maximum-frequency": plan.stage.maximum_frequency_dict,

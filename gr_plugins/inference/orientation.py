@@ -1,0 +1,107 @@
+"""Proposing a loud source's inclination and polarisation angle from its place on the sky.
+
+With P_d = F₊ + iF× at ψ = 0, detector d sees the amplitude A_d = R P_d* + L P_d, where
+
+    L / R = tan⁴(ι/2) exp(−4iψ)
+
+At each sky position the likelihood is Gaussian in the circular amplitudes (R, L). Their ratio
+is then confined to a thin, curved sheet over the sky, which a mixture of Gaussians cannot follow.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..priors import ln_prob, support
+from .extrinsic import ExtrinsicSpace
+from .proposal import Density
+from .series import Series
+
+_TEMPERATURE = 2.0  # other templates see slightly other amplitudes
+_BRANCH = np.pi / 2  # ψ is known only up to multiples of this
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """One template's series, and when it peaks in the `guide` detector."""
+
+    series: Series
+    guide: int
+    time: float
+
+    @classmethod
+    def of(cls, series: Series, guide: int) -> "Arrival":
+        peak = 3 + np.argmax(np.abs(series.coefficients[0, guide, 3:-3]))
+        times = series.start + series.step * (peak + np.linspace(-1, 1, 257))
+        heard = series.at(np.repeat(times[:, None], series.sigma_squared.shape[1], axis=1))
+        return cls(series, guide, float(times[np.argmax(np.abs(heard[:, guide]))]))
+
+
+@dataclass(frozen=True)
+class SkyLed:
+    """A density over `space`: the sky from `sky`, or else from the prior, and then the sheet."""
+
+    arrival: Arrival
+    sky: Density | None
+    space: ExtrinsicSpace
+
+    @staticmethod
+    def suits(space: ExtrinsicSpace) -> bool:
+        """Whether just the sky, the inclination and ψ are sampled."""
+        return space.dimension == 4 and space.integrates_phase
+
+    def _gaussian(self, sky: Array) -> tuple[Array, Array]:
+        """By sky position, M and g in ln L = 2 Re x†g − x†Mx, for x = (R, L)."""
+        series, guide = self.arrival.series, self.arrival.guide
+        points = np.column_stack([sky.clip(1e-9, 1 - 1e-9), np.full((len(sky), 2), 0.5)])
+        face_on = self.space.parameters(points) | {"cos_theta_jn": 1.0, "psi": 0.0}
+        response = self.space.response(face_on, len(sky))
+        times = self.arrival.time + response.delay - response.delay[:, [guide]]
+        heard = np.nan_to_num(series.at(times))
+        basis = np.stack([response.factor.conj(), response.factor], axis=1)
+        form = basis * series.sigma_squared[0] @ basis.conj().transpose(0, 2, 1)
+        # Aligned detectors see one polarisation. The other is not many times greater.
+        power = np.sum(np.abs(heard) ** 2 / (series.sigma_squared + 1e-30), axis=1)
+        form += (form[:, 0, 0].real / (4 * power + 1))[:, None, None] * np.eye(2)
+        return form / (2 * _TEMPERATURE), basis @ heard[..., None] / (2 * _TEMPERATURE)
+
+    @property
+    def _branches(self) -> tuple[float, int]:
+        low, high = support(self.space.priors["psi"])
+        return low, int(np.ceil((high - low) / _BRANCH - 1e-3))
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        sky = (self.sky or self.space).draw(size, rng)[:, :2]
+        form, pull = self._gaussian(sky)
+        noise = rng.standard_normal((size, 2, 2)).view(complex) / np.sqrt(2)
+        right, left = np.linalg.solve(form, pull + np.linalg.cholesky(form) @ noise)[..., 0].T
+        inclination = 2 * np.arctan(np.abs(left / right) ** 0.25)
+        low, count = self._branches
+        psi = low + (-np.angle(left / right) / 4 - low) % _BRANCH
+        psi += _BRANCH * rng.integers(count, size=size)
+        key = self.space.keys[2]
+        values = {key: np.cos(inclination) if "cos" in key else inclination, "psi": psi}
+        quantiles = [self.space.priors[key].cdf(value) for key, value in values.items()]
+        return np.column_stack([sky, *quantiles])
+
+    def ln_density(self, points: Array) -> Array:
+        """Of points inside the prior."""
+        key, columns = self.space.keys[2], self.space.parameters(points)
+        inclination = np.arccos(columns[key]) if "cos" in key else columns[key]
+        sine, cosine = np.sin(inclination / 2), np.cos(inclination / 2)
+        x = np.stack([cosine**4, sine**4 * np.exp(-4j * columns["psi"])], axis=1)[..., None]
+        form, pull = self._gaussian(points[:, :2])
+
+        def dot(one: Array, other: Array) -> Array:
+            return np.sum(one.conj() * other, axis=(1, 2))
+
+        norm = dot(x, form @ x).real
+        along = np.abs(dot(x, pull)) ** 2 / norm
+        whole = dot(pull, np.linalg.solve(form, pull)).real
+        # The Gaussian integrated over the common factor of R and L, per unit of ι and ψ.
+        scale = 8 / np.pi * (sine * cosine) ** 7 * np.linalg.det(form).real * (1 + along) / norm**2
+        scale /= self._branches[1] * (2 * sine * cosine if "cos" in key else 1)
+        ln_prior = sum(ln_prob(self.space.priors[name], columns[name]) for name in (key, "psi"))
+        ln_sky = self.sky.ln_density(points[:, :2]) if self.sky else self.space.ln_density(points)
+        return ln_sky + np.log(scale + 1e-300) + along - whole - ln_prior
