@@ -14,8 +14,9 @@ import numpy as np
 from peers import measure
 
 import gr_plugins
-from gr_plugins.pipeline.ini import write_lines
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.files import read_text
+from gr_plugins.pipeline.ini import parse_ini, write_lines
+from gr_plugins.pipeline.run import injector, prepared
 
 SETTINGS = {
     **{"label": "a", "detectors": "[H1, L1, V1]", "trigger-time": 1300000000, "duration": 4},
@@ -54,13 +55,13 @@ CASES = {
 }
 
 
-def priors(model, source):
+def priors(model, source, distance):
     mass, stars = source["chirp_mass"], "lambda_1" in source
-    reach, spin = (0.005, 0.05) if stars else (0.4, 0.9)
+    reach, spin = (0.005, 0.05) if stars else (0.4 if mass > 5 else 0.05, 0.9)
     lines = {
         "chirp_mass": f"Uniform({mass * (1 - reach)}, {mass * (1 + reach)})",
         "mass_ratio": f"Uniform({0.5 if stars else 0.2}, 1)",
-        "luminosity_distance": f"PowerLaw(2, 10, {500 if stars else 12000})",
+        "luminosity_distance": f"PowerLaw(2, {distance / 30}, {distance * 5})",
     }
     for body in "" if model.endswith("2pn") else "12":
         if "a_1" in source:
@@ -80,7 +81,9 @@ def run(changes, folder):
     source = SOURCE | {key: value for key, value in changes.items() if key not in settings}
     settings["frequency-domain-source-model"] = f"gr_plugins.sources.{model}.{theory}"
     write_lines(folder / "a.ini", settings | {"injection-dict": source, "outdir": folder})
-    write_lines(folder / "a.prior", priors(model, source))
+    with injector(parse_ini(folder / "a.ini", read_text(folder / "a.ini"))) as complete:
+        distance = complete(source)["luminosity_distance"]
+    write_lines(folder / "a.prior", priors(model, source, distance))
     command = [Path(sys.executable).with_name("gr-plugins"), "run", folder / "a.ini"]
     figures = measure(command, folder / "run.log")
     found = gr_plugins.read_result(folder / f"result/a_{theory}_result.hdf5")
@@ -88,6 +91,7 @@ def run(changes, folder):
         true = plan.jobs[1].exact.log_likelihood_ratio(plan.injection)
     return figures | {
         "factor": str(found.ln_bayes_factor_vs_gr()),
+        "evidences": [found.gr_against_noise.value, found.against_noise.value],
         "rms": found.record.get("check", {}).get("rms", 0),
         "best": found.posterior["log_likelihood"].max() - true,
         "rank": np.mean(found.posterior["chirp_mass"] < source["chirp_mass"]),

@@ -9,6 +9,11 @@ class InputError(ValueError):
     """The input cannot give a right answer. The message names the cause and the remedy."""
 
 
+def explain(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    return f"{where}{error.strerror or error}. Check the path, its permissions and the free space."
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them all if there are few."""
     spellings = {choice.lower(): choice for choice in known}

@@ -44,9 +44,20 @@ def samples(folder):
     return "x.txt", "--sampling-prior", "Uniform(-9, 9)"
 
 
-def test_a_full_disk_leaves_no_combination(samples, folder):
-    assert with_full_disk("combine", *samples).returncode == 1
-    assert not {"combination.json", "report.html"} & {p.name for p in folder.glob("combined/*")}
+def test_a_full_disk_keeps_the_last_combination(command, samples, folder):
+    command("combine", *samples)
+    before = {path: path.read_bytes() for path in folder.glob("combined/[!.]*")}
+    assert with_full_disk("combine", *samples, "--level", "0.5").returncode == 1
+    assert {path: path.read_bytes() for path in folder.glob("combined/[!.]*")} == before
+
+
+def test_a_full_disk_fails_a_campaigns_events_and_the_next_run_does_them(write_ini, folder):
+    (folder / "c.ini").write_text(f"[campaign]\nanalysis = {write_ini()}\n")
+    outcome = with_full_disk("campaign", "c.ini")
+    assert outcome.returncode == 1
+    assert "Traceback" not in outcome.stderr
+    assert not list(folder.glob("c/events/*/result/*"))
+    assert not gr_plugins.campaign("c.ini", progress=False).failures
 
 
 def test_a_second_command_in_one_folder_is_refused(command, samples, write_ini, folder):

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from ..errors import InputError, blaming
+from ..errors import InputError, blaming, explain
 from .combine import combine
 from .options import JSON, LEVEL, THEORIES
 
@@ -24,9 +24,7 @@ class _Commands(click.Group):
         except InputError as error:
             raise click.ClickException(str(error)) from None
         except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            advice = "Check the path, its permissions and the free space."
-            raise click.ClickException(f"{where}{error.strerror or error}. {advice}") from None
+            raise click.ClickException(explain(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

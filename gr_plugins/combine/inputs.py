@@ -98,7 +98,7 @@ def read_entries(
     events: list[Event], name: str | None, sampling_prior: Any
 ) -> tuple[Parameter, list[Entry], list[str]]:
     """GR results among the files are no events: they lend their evidence to the theory's."""
-    tables = [_only_what_is_needed(table_of(event), name) for event in events]
+    tables = [_outline(event, name) for event in events]
     parameter = choose_parameter(name, tables)
     with_column = [
         bool(locate(parameter.name, table)) or not len(table.columns) for table in tables
@@ -176,10 +176,21 @@ _WANTED = {
 }
 
 
-def _only_what_is_needed(table: Table, name: str | None) -> Table:
+def _is_read_twice(event: Event, table: Table) -> bool:
+    """Our own files are quick to read, and their likelihood's tails are large to keep."""
+    return table.ours is not None and isinstance(event.data, str | Path)
+
+
+def _outline(event: Event, name: str | None) -> Table:
     """A thousand whole posteriors would not fit in memory. The other names stay, for messages."""
+    table = table_of(event)
     wanted = _WANTED | {key(n) for n in ([name] if name else known_parameters())}
     wanted |= {key(n) for n in table.ours.deviations} if table.ours else set()
+    if table.ours and _is_read_twice(event, table):
+        empty: Any = dict.fromkeys(("values", "ln_weights", "ln_own_prior"))
+        deviations = {n: replace(each, **empty) for n, each in table.ours.deviations.items()}
+        table = replace(table, ours=replace(table.ours, deviations=deviations))
+        wanted = set(map(key, _SETTINGS))
     names = list(table.columns)
     keep = {c for c in names if len(names) <= 3 or key(str(c)) in wanted}
     return replace(
@@ -193,7 +204,8 @@ def measure_all(
     measurements = []
     seen: dict[Any, str] = {}
     for entry in entries:
-        event, table = entry.event, entry.table
+        event = entry.event
+        table = table_of(event) if _is_read_twice(event, entry.table) else entry.table
         with blaming(event.data if isinstance(event.data, str | Path) else event.name):
             measurement = measure(event, table, parameter, sign, rng)
         if entry.gr_against_noise and table.against_noise:

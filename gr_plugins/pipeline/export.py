@@ -12,7 +12,7 @@ import numpy as np
 from ..detectors.injection import SNR
 from ..detectors.network import detector_name
 from ..errors import InputError, blaming
-from ..files import replacing
+from ..files import locked, replacing
 from ..inference.likelihood import require_fast_path
 from ..inference.rounds import Unsupported
 from ..priors import describe, with_arguments
@@ -37,10 +37,14 @@ def export(
         paths = [folder / f"{job.label}.ini" for job in plan.jobs]
         if Path(ini).resolve() in [path.resolve() for path in paths]:
             raise InputError("the export would replace this file. Choose another folder.")
-        shared = plan.ini.items | _data_settings(plan, folder)
-        for job, path in zip(plan.jobs, paths, strict=True):
-            write_lines(path.with_suffix(".prior"), _prior_lines(plan, job))
-            write_lines(path, shared | _hypothesis_settings(plan, job))
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder / f".{plan.ini.args.label}.lock"):
+            for path in paths:  # an earlier export's would name files that are about to change
+                path.unlink(missing_ok=True)
+            shared = plan.ini.items | _data_settings(plan, folder)
+            for job, path in zip(plan.jobs, paths, strict=True):
+                write_lines(path.with_suffix(".prior"), _prior_lines(plan, job))
+                write_lines(path, shared | _hypothesis_settings(plan, job))
     return paths
 
 

@@ -1,6 +1,7 @@
 """A combination's files: its JSON, its figures and its page."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,17 @@ def write_combination(combination: Combination, outdir: Path, command: str | Non
     outdir.mkdir(parents=True, exist_ok=True)
     busy = f"{outdir}: another combination is being written here. Wait for it, or use --outdir."
     with locked(outdir / ".combine.lock", busy):
-        remove_combination(outdir)
-        pages = [write_combination_page(combination, outdir, command)[0]] if command else []
+        drafts = outdir / ".unfinished"  # the last combination stays until this one is whole
+        shutil.rmtree(drafts, ignore_errors=True)
+        if command:
+            write_combination_page(combination, drafts, command)
         data = {"format_version": 1, **combination.as_json()}
-        return [*pages, write_text(outdir / _JSON, json.dumps(data, indent=1))]
+        write_text(drafts / _JSON, json.dumps(data, indent=1))
+        remove_combination(outdir)
+        for draft in sorted(drafts.iterdir(), key=lambda path: path.name == _JSON):
+            draft.replace(outdir / draft.name)
+        drafts.rmdir()
+    return [outdir / name for name in ([_PAGE, _JSON] if command else [_JSON])]
 
 
 def write_combination_page(

@@ -230,6 +230,7 @@ def export_campaign(ini: str | Path, folder: str | Path, **options: int | None) 
     with tempfile.TemporaryDirectory() as scratch:
         with blaming(ini), quiet_bilby():
             events = plan_events(settings, Path(scratch))
+        (folder / "build.sh").unlink(missing_ok=True)
         for event in events:
             with blaming(f"{ini}: {event.name}"):
                 paths = export(write_analysis(event), folder, event.theories)

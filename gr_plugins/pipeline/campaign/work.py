@@ -17,7 +17,7 @@ from typing import Any
 
 from ...arrays import Columns
 from ...detectors.injection import SNR
-from ...errors import InputError
+from ...errors import InputError, explain
 from ...files import locked, write_text
 from ...inference.cautions import cautions
 from ...inference.noise_checks import misfit, refuse_misfit
@@ -80,6 +80,8 @@ def analyse_event(event: Event) -> Outcome:
             return finished(event) or keep_rows(event, _analyse(event))
     except InputError as error:
         return Outcome([], str(error).removeprefix(f"{event.folder / 'analysis.ini'}: "))
+    except OSError as error:
+        return Outcome([], explain(error))
     except Exception as error:  # one event's fault must not stop the others
         with suppress(OSError):
             write_text(event.folder / "error.txt", traceback.format_exc())
