@@ -44,7 +44,7 @@ def test_the_pages_quote_the_examples():
 def test_the_first_hours_catalogue(command, folder):
     lines = "".join(blocks("first-hour.md", "sh")).splitlines()
     for line in (line for line in lines if "catalogue" in line or line == "gr-plugins examples"):
-        quick = ["--draws", 2, "--workers", 1] * ("campaign" in line)
+        quick = ["--draws", 2] * ("campaign" in line)
         assert command(*shlex.split(line)[1:], *quick).exit_code == 0
     assert "over 2 events" in (folder / "catalogue/report.html").read_text()
     assert (folder / "examples/priors/del_pozzo_2011.prior").exists()

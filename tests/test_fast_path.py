@@ -136,7 +136,7 @@ def test_lal_approximants_agree_with_the_exact_likelihood(approximant):
 def test_a_coarse_likelihood_is_refined_until_it_agrees(monkeypatch):
     problem = integrand(network(snr=100)[0], GR, priors())
     tune = problem.tune
-    monkeypatch.setattr(problem, "tune", lambda points, snr, level=0: tune(points, 4, level))
+    monkeypatch.setattr(problem, "tune", lambda points, snr, *more, **rest: tune(points, 4, *more))
     check = solve(problem, samples=300, seed=1).check
     assert check.refinements > 0
     assert check.rms < 0.05

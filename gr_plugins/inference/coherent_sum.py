@@ -65,6 +65,8 @@ class Window(NamedTuple):
 class DistancePrior(NamedTuple):
     """The density of ln D, in equal cells."""
 
+    minimum: float
+    maximum: float
     ln_minimum: float
     cell: float
     density: Array
@@ -91,7 +93,9 @@ def _time_guide(
     top = 2 + np.argmax(power[2 : length - 3])
     for k in range(length):
         fall = 0.35 * (power[k] - power[top]) / sigma_squared
-        cumulative[k + 1] = cumulative[k] + (np.exp(fall) if fall > -12 else 6e-6)
+        # A prior that holds the amplitude down spreads the time along the peak's flanks.
+        flank = 0.1 * (power[k] / (power[top] + 1e-30)) ** 4
+        cumulative[k + 1] = cumulative[k] + flank + (np.exp(fall) if fall > -12 else 6e-6)
     place, _, curvature = refined_peak(series, i, d, float(top))
     return place, 0.7 * np.sqrt(2 * sigma_squared / curvature) if curvature else 1.0
 
@@ -131,21 +135,24 @@ def _draw_distance(
     snr: float, norm: float, ln_from_prior: float, prior: Any, u: float
 ) -> tuple[float, float, float]:
     """The optimal SNR at a drawn distance, that distance, and prior over proposal density."""
+    # If the prior cannot give this amplitude, the likelihood rises steeply to its edge.
+    centre = min(max(snr, norm / prior.maximum), norm / prior.minimum)
+    width = _AMPLITUDE_WIDTH / (1 + 0.4 * abs(snr - centre))
     if u < _PRIOR_SHARE:
         ln_distance = ln_from_prior
         distance = np.exp(ln_distance)
         optimal = norm / distance
-        kernel = _logistic_density((optimal - snr) / _AMPLITUDE_WIDTH)
+        logistic = _logistic_density((optimal - centre) / width)
     else:
         u = (u - _PRIOR_SHARE) / (1 - _PRIOR_SHARE)
-        optimal = max(snr + _AMPLITUDE_WIDTH * _logistic(u), 1e-30)
+        optimal = max(centre + width * _logistic(u), 1e-30)
         distance = norm / optimal
-        ln_distance, kernel = np.log(distance), u * (1 - u)
+        ln_distance, logistic = np.log(distance), u * (1 - u)
     cell = (ln_distance - prior.ln_minimum) / prior.cell
     if not 0 <= cell < len(prior.density):
         return optimal, distance, 0.0
     density = prior.density[int(cell)]
-    proposal = _PRIOR_SHARE * density + (1 - _PRIOR_SHARE) * optimal * kernel / _AMPLITUDE_WIDTH
+    proposal = _PRIOR_SHARE * density + (1 - _PRIOR_SHARE) * optimal * logistic / width
     return optimal, distance, density / (proposal + 1e-300)
 
 

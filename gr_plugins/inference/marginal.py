@@ -87,7 +87,8 @@ def terms(
     given = np.full(size, integrand.intrinsic.distance(columns))
     orders, distances = integrand.orders, integrand.distances
     cell = max(np.ptp(distances.edges) / len(distances.masses), 1e-300)
-    prior = coherent_sum.DistancePrior(distances.edges[0], cell, distances.masses / cell)
+    ends = np.exp(distances.edges[[0, -1]])
+    prior = coherent_sum.DistancePrior(*ends, distances.edges[0], cell, distances.masses / cell)
 
     def draw(series: Series, guides: tuple[Array, Array], given: Array, count: int) -> Any:
         return coherent_sum.terms(

@@ -152,9 +152,8 @@ class Search:
             # A louder signal shows from further away: a chirp's match falls as 1/√distance.
             wanted = _TRIES_PER_CELL * cells * min(1, (_NOISE_SNR**2 / (2 * loudness.max())) ** 2)
             if tried >= min(wanted, _MOST_TRIES):
-                return self._polish(
-                    workers, Peaks(points, loudness, min(1, tried / max(wanted, 1)))
-                )
+                coverage = min(1.0, tried / max(wanted, 1))
+                return self._polish(workers, Peaks(points, loudness, coverage))
             size = int(max(min(3 * tried, min(wanted, _MOST_TRIES) - tried), _FIRST_TRIES))
 
     def _polish(self, workers: Workers, peaks: Peaks) -> Peaks:

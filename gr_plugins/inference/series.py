@@ -113,7 +113,7 @@ def _loudness(coefficients: Array, sigma_squared: Array, cell: int) -> Array:
                     total[j] += max(peak, before) / sigma_squared[i, d]
                     before = peak
         # Between the grid's times a loud signal gains more than templates differ by.
-        end = (np.argmax(total) + 1) * cell
+        end = (int(np.argmax(total)) + 1) * cell
         for d in range(detectors):
             if sigma_squared[i, d] > 0:
                 first = max(end - 2 * cell, 0)
