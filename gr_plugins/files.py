@@ -15,8 +15,6 @@ from filelock import FileLock, Timeout
 
 from .errors import InputError
 
-_MOST_MEBIBYTES = 1024
-
 
 def existing(path: str | Path) -> Path:
     """The path, if a file is there."""
@@ -25,19 +23,27 @@ def existing(path: str | Path) -> Path:
     return Path(path)
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, mebibytes: int = 1024) -> str:
     """The text of a UTF-8 file, which may be gzipped, with every line end made a newline."""
     opener = gzip.open if existing(path).suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as file:
-            data = b"".join(islice(iter(partial(file.read, 2**20), b""), _MOST_MEBIBYTES))
+            data = b"".join(islice(iter(partial(file.read, 2**20), b""), mebibytes))
             if file.read(1):
-                raise InputError(f"{path}: the limit for text is 1 GiB. Thin or trim the file.")
+                raise InputError(
+                    f"{path}: the limit is {mebibytes:,} MiB. Check that this is the file you "
+                    "meant, or trim it."
+                )
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path}: this is not a whole gzip file. Copy it again.") from None
+
+
+def read_settings(path: str | Path) -> str:
+    """The text of an ini or prior file, whose parsers are far slower than a table's."""
+    return read_text(path, mebibytes=10)
 
 
 @contextmanager

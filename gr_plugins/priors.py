@@ -19,7 +19,7 @@ from bilby.core.prior import LogUniform, PowerLaw, Prior, SymmetricLogUniform
 
 from .arrays import Array
 from .errors import InputError, blaming
-from .files import read_text, shipped
+from .files import read_settings, shipped
 
 __all__ = [
     "PLANCK_TIMES_C",
@@ -181,7 +181,7 @@ def prior_entries(path: str | Path) -> dict[str, str]:
     if not Path(path).exists():
         path = shipped_priors().get(str(path).removesuffix(".prior"), path)
     entries: dict[str, str] = {}
-    lines = read_text(path).splitlines()
+    lines = read_settings(path).splitlines()
     with blaming(path):
         for number, line in enumerate(lines, start=1):
             name, equals, value = (part.strip() for part in line.split("#")[0].partition("="))

@@ -1,6 +1,7 @@
 """The mistakes of this field. None may end in a confident wrong number."""
 
 import json
+import re
 from pathlib import Path
 
 import bilby
@@ -113,6 +114,20 @@ def test_a_trigger_time_with_no_signal_says_so_first(command, write_ini):
 def test_a_wavelength_in_kilometres_is_refused(command, write_ini):
     outcome = command("run", write_ini({"lambda_g": "LogUniform(1e12, 1e16, unit='km')"}))
     assert "the prior on lambda_g is in km" in outcome.stderr
+    outcome = command("run", write_ini({"lambda_g": "LogUniform(1e11, 1e14)"}))
+    assert "even at lambda_g = 1e+14 m" in outcome.stderr
+
+
+def test_masses_that_fit_only_part_of_a_heavy_signal_are_named_first(command, write_ini):
+    signal = SIGNAL | {"chirp_mass": 40, "network_snr": 25}
+    ini = write_ini(
+        {"chirp_mass": "Uniform(15, 22)", "chi_1": "Uniform(-0.9, 0.9)", "chi_2": 0},
+        injection_dict=str(signal),
+        frequency_domain_source_model="binary_black_hole.general_relativity",
+        waveform_approximant="IMRPhenomXAS",
+    )
+    first = command("run", ini).stdout.splitlines()[0]
+    assert 30 < float(re.match(r"Caution: a GR signal of chirp mass (\S+) fits", first)[1]) < 50
 
 
 def test_a_nested_samplers_chain_needs_its_weights():

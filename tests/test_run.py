@@ -14,7 +14,10 @@ import pytest
 from setups import ANGLES, SIGNAL, TIME
 
 import gr_plugins
+from gr_plugins.inference.fingerprint import fingerprint
 from gr_plugins.pipeline import hypothesis, outputs
+from gr_plugins.pipeline.ini import write_lines
+from gr_plugins.pipeline.run import prepared
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RESULT = "outdir/result/a_massive_graviton_result.hdf5"
@@ -288,3 +291,45 @@ def test_a_head_start_from_gr_does_not_hide_a_far_deviation(write_ini):
     assert together.bound(0.999).lower < -6 < together.bound(0.999).upper < 0
     difference = together.against_noise - alone.against_noise
     assert abs(difference.value) < 4 * difference.error
+
+
+def test_spaces_accents_and_separators_in_real_inputs_change_nothing(shared, folder):
+    odd = folder / "données d'été"
+    odd.mkdir()
+    strain = {d: next(shared.glob(f"data/strain/*{d}*1128678884*.hdf5")) for d in ("H1", "L1")}
+    envelopes = {d: shared / f"data/calibration/IMRPhenomPv3HM_{d}_cal.txt" for d in strain}
+    for d, file in strain.items():
+        (odd / file.name).write_bytes(file.read_bytes())
+        np.savetxt(odd / f"{d} cal.csv", np.loadtxt(envelopes[d]), delimiter=",", newline="\r\n")
+    moved = {d: odd / strain[d].name for d in strain}, {d: odd / f"{d} cal.csv" for d in strain}
+    found = []
+    for data, calibration in ((strain, envelopes), moved):
+        settings = {"detectors": list(strain), "trigger-time": 1128678900.44, "data-dict": data}
+        settings["frequency-domain-source-model"] = "binary_black_hole.dchi_2"
+        settings |= {"calibration-model": "CubicSpline", "prior-file": "aligned_heavy"}
+        write_lines(odd / "à.ini", settings | {"spline-calibration-envelope-dict": calibration})
+        with prepared(odd / "à.ini") as plan:
+            job = plan.jobs[0]
+            found.append((fingerprint(job.exact, job.priors, None), len(job.priors)))
+    assert found[0] == found[1]
+    assert found[0][1] > 40
+
+
+def test_a_prior_that_allows_only_strong_gravitons_agrees_with_a_wide_runs_tail(write_ini):
+    wide = gr_plugins.run(write_ini(sampler_kwargs=None), progress=False).theory
+    prior = f"LogUniform(minimum=4e14, maximum={0.8 * wide.bound(0.99).limit})"
+    narrow = gr_plugins.run(write_ini({"lambda_g": prior}), progress=False).theory
+    direct, reweighted = narrow.ln_bayes_factor_vs_gr(), wide.ln_bayes_factor_vs_gr(prior=prior)
+    assert direct.value < -2
+    assert abs(direct.value - reweighted.value) < 4 * np.hypot(direct.error, reweighted.error)
+
+
+@pytest.mark.parametrize("samples", ["many", 0, 1e10])
+def test_a_senseless_number_of_samples_is_refused(command, write_ini, samples):
+    outcome = command("run", write_ini(sampler_kwargs=f"{{samples: {samples}}}"))
+    assert "samples must be a number from 100" in outcome.stderr
+
+
+def test_a_large_table_given_as_the_ini_is_refused_unparsed(command, folder):
+    (folder / "chain.txt").write_text("0.25 0.5\n" * 1_200_000)
+    assert "chain.txt: the limit is 10 MiB" in command("run", "chain.txt").stderr

@@ -77,9 +77,10 @@ def choose_parameter(name: str | None, tables: Sequence[Table]) -> Parameter:
         if not found and len({key(column) for column in columns}) <= 1:
             found = {"x" if column.startswith("column ") else column for column in columns or "x"}
         if len(found) != 1:
-            options = f": {', '.join(sorted(found))}" if found else ""
+            options = sorted(found or columns)
+            listed = ", ".join(options[:40]) + ", ..." * (len(options) > 40)
             raise InputError(
-                f"which parameter is to be combined{options}? Name it with --parameter."
+                f"which parameter is to be combined: {listed}? Name it with --parameter."
             )
         [name] = found
     return known.get(find(name, known) or "") or Parameter(name, None)

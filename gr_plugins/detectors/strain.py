@@ -103,8 +103,7 @@ def _read(source: StrainSource, detector: str, start: float, end: float) -> Any:
     options = _file_options(source, channel) if source.files else dict(source.options)
     try:
         if source.files:
-            files = [str(file) for file in source.files]
-            data = TimeSeries.read(files, pad=np.nan, gap="pad", **options)
+            data = _read_files(source.files, options, *span)
         elif source.channel in (None, "GWOSC"):
             data = TimeSeries.fetch_open_data(detector, *span, **{"sample_rate": 16384, **options})
         else:
@@ -119,6 +118,23 @@ def _read(source: StrainSource, detector: str, start: float, end: float) -> Any:
     if colon and detector_name(site) != detector:
         raise InputError(f"{source}: this is {site}'s strain, not {detector}'s. Check the file.")
     return TimeSeries(data.value.astype(float), t0=data.t0.value - source.shift, dt=data.dt.value)
+
+
+def _read_files(
+    files: Sequence[str | Path], options: dict[str, Any], start: float, end: float
+) -> Any:
+    """One by one, since gwpy splits a list's paths at spaces. Distant ones are dropped."""
+    from gwpy.timeseries import TimeSeries, TimeSeriesList
+
+    def distance(piece: Any) -> float:
+        return max(piece.span[0] - end, start - piece.span[1])
+
+    pieces: list[Any] = []
+    for file in files:
+        pieces.append(TimeSeries.read(str(file), pad=np.nan, gap="pad", **options))
+        nearest = min(pieces, key=distance)
+        pieces = [each for each in pieces if each is nearest or distance(each) < end - start]
+    return TimeSeriesList(*pieces).join(pad=np.nan, gap="pad")
 
 
 def _file_options(source: StrainSource, channel: str | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from ..sources.parameters import DISTANCES, MASSES, free_keys
 from .results import hypothesis_of
 
 _NO_SIGNAL = 3.0
+_BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 
 
@@ -28,6 +29,15 @@ class Problem(Protocol):
 
 
 def cautions(jobs: Sequence[Problem], results: Sequence[Any]) -> Iterator[str]:
+    records = [hypothesis_of(result).record for result in results]
+    inside = max(record.get("search_ln_likelihood", np.inf) for record in records)
+    outside = records[0].get("outside")
+    if outside and 0.99 * outside["ln_likelihood"] > max(inside + _BETTER, _CLEAR_OF_NOISE):
+        yield (
+            f"a GR signal of chirp mass {outside['chirp_mass']:.3g} fits the data better, by "
+            f"{outside['ln_likelihood'] - inside:.0f} in ln L, than any that the priors allow. "
+            "Widen the priors on the masses, the spins or the deviation."
+        )
     if max(result.log_bayes_factor for result in results) < _NO_SIGNAL:
         tried = "any hypothesis" if len(jobs) > 1 else jobs[0].model.theory_name
         yield (
@@ -35,8 +45,8 @@ def cautions(jobs: Sequence[Problem], results: Sequence[Any]) -> Iterator[str]:
             "prior. Check the trigger time and the priors."
         )
         return
-    for job, result in zip(jobs, results, strict=True):
-        theory, record = job.model.theory_name, hypothesis_of(result).record
+    for job, result, record in zip(jobs, results, records, strict=True):
+        theory = job.model.theory_name
         heard = record.get("search_ln_likelihood", 0)
         best = result.posterior["log_likelihood"].max()
         if 0.99 * heard - best > _OUT_OF_REACH:

@@ -65,8 +65,6 @@ class Window(NamedTuple):
 class DistancePrior(NamedTuple):
     """The density of ln D, in equal cells."""
 
-    minimum: float
-    maximum: float
     ln_minimum: float
     cell: float
     density: Array
@@ -132,11 +130,11 @@ def _choose_row(
 
 @inlined
 def _draw_distance(
-    snr: float, norm: float, ln_from_prior: float, prior: Any, u: float
+    snr: float, norm: float, ln_from_prior: float, prior: Any, near: float, far: float, u: float
 ) -> tuple[float, float, float]:
     """The optimal SNR at a drawn distance, that distance, and prior over proposal density."""
     # If the prior cannot give this amplitude, the likelihood rises steeply to its edge.
-    centre = min(max(snr, norm / prior.maximum), norm / prior.minimum)
+    centre = min(max(snr, norm / far), norm / near)
     width = _AMPLITUDE_WIDTH / (1 + 0.4 * abs(snr - centre))
     if u < _PRIOR_SHARE:
         ln_distance = ln_from_prior
@@ -149,7 +147,7 @@ def _draw_distance(
         distance = norm / optimal
         ln_distance, logistic = np.log(distance), u * (1 - u)
     cell = (ln_distance - prior.ln_minimum) / prior.cell
-    if not 0 <= cell < len(prior.density):
+    if not (0 <= cell < len(prior.density) and near <= distance <= far):
         return optimal, distance, 0.0
     density = prior.density[int(cell)]
     proposal = _PRIOR_SHARE * density + (1 - _PRIOR_SHARE) * optimal * logistic / width
@@ -171,7 +169,7 @@ def terms(
     guides: Array,
     sigma_squared: Array,
     orders: Array,
-    given_distance: Array,
+    reach: Array,
     offsets: Array,
     candidates: int,
     pool: Pool,
@@ -182,9 +180,9 @@ def terms(
     """By template: ln of each term, its pool row, its clock time as an index, and its distance.
 
     Template i uses the pool's rows from offsets[i] on. `uniform` holds three random numbers a term,
-    and a fourth for the phase under higher modes. `orders` holds each component's m. A
-    `given_distance` of NaN means that distance is integrated out. `guides` has one series a
-    detector, with its `sigma_squared`, and only proposes the times.
+    and a fourth for the phase under higher modes. `orders` holds each component's m. `reach` holds
+    each template's least and greatest distance, which are equal unless distance is integrated out.
+    `guides` has one series a detector, with its `sigma_squared`, and only proposes the times.
     """
     count, size = uniform.shape[:2]
     detectors, length = sigma_squared.shape[1], series.shape[2]
@@ -212,7 +210,7 @@ def terms(
             width *= 1.3 if len(orders) > 1 else 1  # other angles move the peak
         for n, d in enumerate(others if guided and candidates > 1 else others[:0]):
             _appeal(guides, i, d, sigma_squared[i, d], appeal[n, length : 2 * length])
-        best, cell = -np.inf, 0
+        best, cell, near, far = -np.inf, 0, reach[i, 0], reach[i, 1]
         for k in range(size):
             j, weight = (offsets[i] + k) % groups * candidates, 1.0
             u = (k + uniform[i, k, 0]) / size  # stratified, so that `cell` only moves forward
@@ -257,13 +255,13 @@ def terms(
             if snr * snr / 2 + pool.ln_weight[j] < best - _NEGLIGIBLE:
                 continue
 
-            if np.isnan(given_distance[i]):
+            if near < far:
                 optimal, distances[i, k], ratio = _draw_distance(
-                    snr, norm, pool.ln_distance[j], prior, uniform[i, k, 1]
+                    snr, norm, pool.ln_distance[j], prior, near, far, uniform[i, k, 1]
                 )
                 weight *= ratio
             else:
-                optimal, distances[i, k] = norm / given_distance[i], given_distance[i]
+                optimal, distances[i, k] = norm / near, near
             if window.integrates_phase and not draws_phase:
                 weight *= _scaled_bessel(snr * optimal)
             if guided:

@@ -18,6 +18,7 @@ from .deviation import DeviationSamples
 from .head_start import from_gr
 from .integrand import Integrand
 from .journal import Journal
+from .outside import Glimpse, look_outside
 from .proposal import Density, Proposal
 from .rounds import Progress, Rounds, Unsupported
 from .search import Peaks, Search, Sketch
@@ -43,6 +44,7 @@ class Solution:
     search_coverage: float
     loudest: float
     """The search's best ln L, which no prior on the extrinsic parameters held back."""
+    outside: Glimpse | None
     templates: int
     plan: Plan
 
@@ -64,6 +66,7 @@ def solve(
     rng = np.random.default_rng(seed)
     with threadpool_limits(1), Workers(integrand, cpus, journal) as workers:
         progress("searching", 0.0)
+        outside = look_outside(integrand)
         peaks, sketch, templates, angles = _search(integrand, workers, gr_posterior, rng, progress)
 
         calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
@@ -109,6 +112,7 @@ def solve(
         check=check,
         search_coverage=peaks.coverage,
         loudest=float(peaks.loudness.max()),
+        outside=outside,
         templates=drawn.drawn,
         plan=rounds.plan,
     )

@@ -29,10 +29,10 @@ class Integrand:
         generator, network = exact.waveform_generator, exact.interferometers
         self.exact, self.priors = exact, priors
         self.model = model_of(generator.frequency_domain_source_model)
-        self._settings = {"maximum_frequency": network.frequency_array[-1]}
-        self._settings |= generator.waveform_arguments
+        self.settings = {"maximum_frequency": network.frequency_array[-1]}
+        self.settings |= generator.waveform_arguments
         self.constraints = Constraints(priors, self.model.theory)
-        self.orders = np.array(self.model.baseline.orders(self._settings))
+        self.orders = np.array(self.model.baseline.orders(self.settings))
         """The m of each of a template's components."""
         self.oriented = len(self.orders) > 1
         self.intrinsic = IntrinsicSpace(
@@ -47,7 +47,7 @@ class Integrand:
 
         time_key = f"{exact.time_reference}_time"
         epoch = float(np.mean(support(priors[time_key])))
-        self._spectra = Spectra.of(network, self.model.baseline.band(self._settings), epoch)
+        self._spectra = Spectra.of(network, self.model.baseline.band(self.settings), epoch)
         examples = self.intrinsic.draw(32, np.random.default_rng(0))
         reach = self._spectra.inverse_noise @ self._typical_amplitude(examples) ** 2
         self.extrinsic = ExtrinsicSpace(exact, priors, np.argsort(-reach), self.orders)
@@ -69,11 +69,11 @@ class Integrand:
     def harmonic(self, columns: Columns, nodes: Array | None = None) -> Harmonic:
         arguments = self.intrinsic.template_arguments(columns)
         nodes = self.filter.nodes if nodes is None else nodes
-        return self.model.harmonic(nodes, arguments, self._settings)
+        return self.model.harmonic(nodes, arguments, self.settings)
 
     def components(self, columns: Columns, nodes: Array) -> Components:
         arguments = self.intrinsic.template_arguments(columns)
-        return self.model.components(nodes, arguments, self._settings)
+        return self.model.components(nodes, arguments, self.settings)
 
     def _typical_amplitude(self, points: Array) -> Array:
         frequency = self._spectra.frequency

@@ -93,6 +93,14 @@ class EffectiveDeviation:
             ratio = np.abs(np.divide(there, here)) * np.ones_like(distance)
         return ratio ** (1 / self.parameter.power)
 
+    def allowed_distances(self, effective: Array, grid: Array) -> Array:
+        """For each effective value, two of the grid's distances that enclose all that it allows."""
+        low, high = support(self.true_prior)
+        values = effective[:, None] / self.scale(grid)
+        above, below = values >= low, values <= high
+        cells = (above[:, 1:] | above[:, :-1]) & (below[:, 1:] | below[:, :-1])
+        return np.column_stack([grid[cells.argmax(1)], grid[::-1][cells[:, ::-1].argmax(1)]])
+
     def gain(self, arguments: Columns) -> Values:
         """The phase for a unit of strength, over that of an example binary."""
         unit = {self.parameter.name: self._example[self.parameter.name]}

@@ -67,6 +67,16 @@ def draw_pool(
     return AnglePool(points, rows)
 
 
+def _distance_ranges(integrand: Integrand, columns: Columns, size: int) -> Array:
+    """By template. A prior on a deviation that grows with distance narrows the distance's own."""
+    space, grid = integrand.intrinsic, np.exp(integrand.distances.edges[::16])
+    if not space.integrates_distance:
+        return np.full((2, size), space.distance(columns), float).T.copy()
+    if space.deviation and space.deviation.coupled:
+        return space.deviation.allowed_distances(columns[space.deviation.name], grid)
+    return np.tile(grid[[0, -1]], (size, 1))
+
+
 def terms(
     integrand: Integrand,
     columns: Columns,
@@ -84,30 +94,29 @@ def terms(
         *(2 * np.pi * carrier * start, 2 * np.pi * carrier * step),
         extrinsic.integrates_phase,
     )
-    given = np.full(size, integrand.intrinsic.distance(columns))
+    reach = _distance_ranges(integrand, columns, size)
     orders, distances = integrand.orders, integrand.distances
     cell = max(np.ptp(distances.edges) / len(distances.masses), 1e-300)
-    ends = np.exp(distances.edges[[0, -1]])
-    prior = coherent_sum.DistancePrior(*ends, distances.edges[0], cell, distances.masses / cell)
+    prior = coherent_sum.DistancePrior(distances.edges[0], cell, distances.masses / cell)
 
-    def draw(series: Series, guides: tuple[Array, Array], given: Array, count: int) -> Any:
+    def draw(series: Series, guides: tuple[Array, Array], reach: Array, count: int) -> Any:
         return coherent_sum.terms(
-            *(series.coefficients, series.gram, *guides, orders, given),
-            *(rng.integers(len(pool.points), size=len(given)), effort.candidates),
+            *(series.coefficients, series.gram, *guides, orders, reach),
+            *(rng.integers(len(pool.points), size=len(reach)), effort.candidates),
             *(pool.rows, window, prior),
-            rng.random((len(given), count, 4 if np.ptp(orders) else 3)),
+            rng.random((len(reach), count, 4 if np.ptp(orders) else 3)),
         )
 
     for rows, series in integrand.series(columns, size):
         guides = series.coefficients, series.sigma_squared
         if integrand.oriented:
             # A template's first component can peak well away from the signal that a detector sees.
-            ln_terms, used, times, _ = draw(series, guides, given[rows], _PILOT_TERMS)
+            ln_terms, used, times, _ = draw(series, guides, reach[rows], _PILOT_TERMS)
             best = np.arange(len(used)), ln_terms.argmax(axis=1)
             factor, delay, clock = (each[used[best]] for each in pool.rows[:3])
             arrivals = (times[best] - clock)[:, None] + delay
             guides = as_seen(series.coefficients, series.gram, orders, factor, arrivals)
-        ln_terms, *drawn = draw(series, guides, given[rows], effort.terms)
+        ln_terms, *drawn = draw(series, guides, reach[rows], effort.terms)
         ln_terms[series.failed] = -np.inf
         yield rows, ln_terms, *drawn
 

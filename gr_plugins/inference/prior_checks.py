@@ -22,8 +22,10 @@ from ..sources.parameters import (
     free_keys,
     sky_keys,
     spellings,
+    to_source_arguments,
     with_distances,
 )
+from ..theories import Binary
 from ..theories.contract import check_contract
 from .constraints import Constraints
 
@@ -78,6 +80,7 @@ def check_priors(priors: Any, exact: Any) -> None:
     check_contract(model.theory)
     _check_effects(priors, exact)
     _check_measurable(priors, model, exact)
+    _check_delays(priors, model, exact.interferometers)
 
 
 def check_names(priors: Any, exact: Any, *, complete: bool) -> None:
@@ -236,4 +239,23 @@ def _check_measurable(priors: Any, model: Model, exact: Any) -> None:
             raise InputError(
                 f"in this band {parameter.name} changes only the signal's time, phase or "
                 "distance, so it cannot be measured. Choose another test, or widen the band."
+            )
+
+
+def _check_delays(priors: Any, model: Model, network: Any) -> None:
+    """A prior in the wrong unit can hold nothing but signals that wrap round the segment."""
+    draws = to_source_arguments(draw_unconstrained(priors, 256, np.random.default_rng(0)))
+    band = min(i.minimum_frequency for i in network), max(i.maximum_frequency for i in network)
+    binary, nulls = Binary.from_parameters(draws), {}
+    for parameter in model.theory.parameters:
+        nulls[parameter.name] = draws[parameter.name] if parameter.setting else parameter.null
+    in_gr = model.arrival_times(*band, binary, nulls)
+    for parameter in (each for each in model.theory.parameters if not each.setting):
+        mildest = np.clip(parameter.null, *support(priors[parameter.name]))
+        times = model.arrival_times(*band, binary, nulls | {parameter.name: mildest})
+        if (least := np.ptp(times - in_gr, axis=0).min()) > network.duration:
+            raise InputError(
+                f"even at {parameter.name} = {mildest:g} {parameter.unit}".rstrip()
+                + f", the nearest to GR in its prior, signals are spread over {least:.2g} s or "
+                f"more, in {network.duration:g} s of data. Check the unit, or raise duration."
             )

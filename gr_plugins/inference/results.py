@@ -161,6 +161,7 @@ def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
         effective_samples=solution.effective_samples,
         search_coverage=solution.search_coverage,
         search_ln_likelihood=solution.loudest,
+        outside=solution.outside and asdict(solution.outside),
         check=asdict(solution.check),
     )
 

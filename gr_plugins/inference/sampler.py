@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from bilby.core.sampler.base_sampler import NestedSampler, signal_wrapper
 from bilby.core.utils import logger
 
@@ -23,6 +24,11 @@ def check_sampler_settings(sampler: str, given: Any, known: Any) -> None:
             raise InputError(
                 f"the sampler {sampler} has no setting {key}. {suggestion(key, known)}"
             )
+
+
+def check_samples(samples: Any) -> None:
+    if not (isinstance(samples, int | float | np.number) and 100 <= samples <= 1_000_000):
+        raise InputError("the sampler's samples must be a number from 100 to 1,000,000.")
 
 
 class CarefulSampler(NestedSampler):
@@ -75,6 +81,7 @@ class FastSampler(CarefulSampler):
         likelihood.check_unchanged(priors)
         self._journal: Journal | None = None
         super().__init__(likelihood, priors, **{**kwargs, "soft_init": True, "use_ratio": True})
+        check_samples(self.kwargs["samples"])
 
     @classmethod
     def get_expected_outputs(cls, outdir: Any = None, label: Any = None) -> tuple[list, list]:

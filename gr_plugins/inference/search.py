@@ -125,9 +125,23 @@ class Search:
             ln_cells += (ln_normal(points) + np.log(self._widths))[:, unheard].sum(axis=1)
             ln_cells -= sum(h.ln_density(u) for h, u in zip(histograms, unit.T, strict=True))
             cells = np.nan_to_num(np.exp(ln_cells), posinf=0) * self._integrand.allowed(points)
+            cells *= self._arrives(points)
             masses = [np.histogram(u, edges, weights=cells + 1e-9)[0] for u in unit.T]
             histograms = [Histogram(edges, 0.8 * m / m.sum() + 0.2 / 24) for m in masses]
         return histograms, float(cells.mean())
+
+    def _arrives(self, points: Array) -> Array:
+        """Which templates have a tenth of their power within the data's length of their merger.
+
+        The rest can match no real signal, and a wide prior may hold almost all its cells there.
+        """
+        harmonic = self._integrand.harmonic(self._space.parameters(points))
+        nodes = self._integrand.filter.nodes
+        duration = self._integrand.exact.interferometers.duration
+        power = harmonic.amplitude**2 * self._integrand.filter.node_weights
+        power *= nodes <= harmonic.last_frequency[:, None]
+        near = np.abs(np.gradient(harmonic.phase, nodes, axis=1)) < 2 * np.pi * duration
+        return np.sum(power * near, axis=1) > 0.1 * power.sum(axis=1)
 
     def _quantiles(self, histograms: list[Histogram], size: int) -> Array:
         return np.transpose([h.rescale(self._rng.random(size)) for h in histograms])

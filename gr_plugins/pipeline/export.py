@@ -19,7 +19,8 @@ from ..priors import describe, with_arguments
 from ..sources import find_model
 from .hypothesis import Job, safe_marginalisation
 from .ini import write_lines
-from .run import FAST_LIKELIHOODS, Prepared, prepared
+from .run import Prepared, prepared
+from .stage import FAST_LIKELIHOODS
 
 _SLURM_LOGS = "output=slurm_%x_%j.out error=slurm_%x_%j.err"
 

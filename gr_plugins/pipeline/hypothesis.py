@@ -25,7 +25,7 @@ from ..inference.nautilus import Nautilus
 from ..inference.prior_checks import copy_priors
 from ..inference.results import attach_record, extend_record, fill_result
 from ..inference.rounds import Progress, Unsupported
-from ..inference.sampler import FastSampler, check_sampler_settings
+from ..inference.sampler import FastSampler, check_sampler_settings, check_samples
 from ..sources import Model, generate_all_parameters, model_of
 from ..sources.parameters import constraint_keys, fixed_values, free_keys
 
@@ -58,8 +58,7 @@ class Method:
             )
         if self.own_sampler:
             check_sampler_settings("gr_plugins", self.sampler_settings, ["samples"])
-            if not 100 <= self.samples <= 1_000_000:
-                raise InputError("the sampler's samples must lie between 100 and 1,000,000.")
+            check_samples(self.samples)
 
     @property
     def own_sampler(self) -> bool:

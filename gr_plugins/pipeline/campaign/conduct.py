@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 from ...combine import Combination, combine
 from ...combine import Event as Samples
 from ...errors import InputError, blaming
-from ...files import locked, read_text, write_text
+from ...files import locked, read_settings, write_text
 from ...priors import as_prior
 from ...report.campaign_page import Combined, conclusion, report_files, write_campaign_page
 from ...report.combination_page import remove_combination
 from ..display import quiet_bilby
 from ..export import export
-from ..run import keeping_cosmology
+from ..stage import keeping_cosmology
 from .cluster import Cluster, outcomes
 from .plan import Event, plan_events
 from .progress import Countdown
@@ -69,7 +69,7 @@ class Campaign:
 
 
 def _read(ini: str | Path, **options: int | None) -> Settings:
-    text = read_text(ini)
+    text = read_settings(ini)
     with blaming(ini):
         settings = parse_settings(Path(ini), text, options)
         as_prior(settings.options.combined_prior)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, blaming
-from ...files import read_text
+from ...files import read_settings
 from ...priors import prior_entries
 from ...sources import find_model
 from ...theories.registry import GR
@@ -140,7 +140,7 @@ def _analyses(settings: Settings) -> dict[str, tuple[Path | None, Lines]]:
     [base, *_] = [*found(settings.options.analysis), None]
     named: list[tuple[str, Path | None, Lines]] = []
     for path in (path for pattern in settings.options.events for path in found(pattern)):
-        text = read_text(path)
+        text = read_settings(path)
         with blaming(path):
             named.append((parse_ini(path, text).args.label, path, {}))
     for name, lines in settings.events.items():
@@ -153,7 +153,7 @@ def _analyses(settings: Settings) -> dict[str, tuple[Path | None, Lines]]:
 
 
 def _base(settings: Settings, path: Path | None, own: Lines, *, listed: bool) -> _Base:
-    changes, text = settings.changes | own, read_text(path) if path else ""
+    changes, text = settings.changes | own, read_settings(path) if path else ""
     changed = {plain_key(key) for key in changes}
     for key in changed & {"label", "outdir", "request-cpus"}:
         raise InputError(

@@ -14,7 +14,6 @@ from ..ini import plain_key
 
 Lines = dict[str, str]
 _SECTIONS = ("campaign", "settings", "priors", "population", "grid", "event", "cluster")
-_MOST_CHARACTERS = 10_000_000
 
 
 def listed(text: str) -> list[str]:
@@ -79,8 +78,6 @@ class Settings:
 
 def _sections(text: str) -> dict[tuple[str, str], Lines]:
     """By kind and name."""
-    if len(text) > _MOST_CHARACTERS:
-        raise InputError("the limit is 10 million characters. Put injections in a table.")
     parser = configparser.ConfigParser(
         delimiters="=", inline_comment_prefixes="#", interpolation=None, default_section="\0"
     )
