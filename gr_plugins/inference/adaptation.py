@@ -47,9 +47,8 @@ def _fit_angles(
     if integrand.arrival is None:
         return Proposal.fit(integrand.extrinsic, [mixture], [0.05, 0.5], points, weights)
     sky = GaussianMixture.fit(points[:, :2], weights, 24, rng)
-    sheets = [partial(SkyLed, integrand.arrival, each) for each in (sky, None)]
-    floors = [0.02, 0.1, 0.2, 0.05]
-    return Proposal.fit(integrand.extrinsic, [mixture, *sheets], floors, points, weights)
+    parts = [mixture, partial(SkyLed, integrand.arrival, sky), *integrand.sky_scouts]
+    return Proposal.fit(integrand.extrinsic, parts, [0.02, 0.1, 0.2, 0.05, 0.1], points, weights)
 
 
 def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -> Proposal:
@@ -58,7 +57,7 @@ def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -
     columns = integrand.intrinsic.parameters(peaks.points[chosen])
     proposal = Proposal()
     if integrand.arrival:
-        proposal = Proposal([partial(SkyLed, integrand.arrival, None)], np.array([0.2, 0.8]))
+        proposal = Proposal(integrand.sky_scouts, np.array([0.1, 0.6, 0.3]))
     for _ in range(25 if integrand.extrinsic.dimension else 0):
         pool = draw_pool(integrand, proposal, 12000, rng)
         size = len(pool.points)

@@ -1,6 +1,7 @@
 """One hypothesis on the fast path: its priors, its templates and their filters."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from .extrinsic import ExtrinsicSpace
 from .intrinsic import IntrinsicSpace, distance_range
 from .matched_filter import MatchedFilter, Resolution, Spectra
 from .mixture import Histogram
-from .orientation import Arrival, SkyLed
+from .orientation import Arrival, FaceOn, SkyLed
+from .proposal import Part
 from .series import Series
 
 _SHEET_SNR = 25.0
@@ -55,6 +57,8 @@ class Integrand:
         """The detector whose series proposes arrival times."""
         self.arrival: Arrival | None = None
         """The loudest template's, if it is loud enough to propose the orientation."""
+        self.sky_scouts: list[Part] = []
+        """Densities of the angles that need only `arrival`, and so lose no mode in a refit."""
         self.tune(examples, snr=5, searching=True)
 
         nearest, furthest = np.log(distance_range(priors))
@@ -120,6 +124,8 @@ class Integrand:
         if loud and not self.oriented and SkyLed.suits(self.extrinsic):
             _, series = next(self.series(self.intrinsic.parameters(points[:1]), 1))
             self.arrival = Arrival.of(series, self.guide)
+            anywhere = partial(SkyLed, self.arrival, None)
+            self.sky_scouts = [anywhere, FaceOn.find(anywhere(self.extrinsic))]
 
     def allowed(self, points: Array) -> Array:
         """Which templates meet the constraints that templates alone decide."""

@@ -15,8 +15,10 @@ import numpy as np
 from ..arrays import Array
 from ..priors import ln_prob, support
 from .extrinsic import ExtrinsicSpace
-from .proposal import Density
+from .mixture import GaussianMixture
+from .proposal import Density, Proposal
 from .series import Series
+from .weights import tempered, thinned
 
 _TEMPERATURE = 2.0  # other templates see slightly other amplitudes
 _BRANCH = np.pi / 2  # ψ is known only up to multiples of this
@@ -66,6 +68,11 @@ class SkyLed:
         form += (form[:, 0, 0].real / (4 * power + 1))[:, None, None] * np.eye(2)
         return form / (2 * _TEMPERATURE), basis @ heard[..., None] / (2 * _TEMPERATURE)
 
+    def face_on_ln_likelihood(self, sky: Array) -> Array:
+        """With R alone or L alone, whichever fits better."""
+        form, pull = self._gaussian(sky)
+        return np.max(np.abs(pull[..., 0]) ** 2 / np.diagonal(form, 0, 1, 2).real, axis=1)
+
     @property
     def _branches(self) -> tuple[float, int]:
         low, high = support(self.space.priors["psi"])
@@ -105,3 +112,31 @@ class SkyLed:
         ln_prior = sum(ln_prob(self.space.priors[name], columns[name]) for name in (key, "psi"))
         ln_sky = self.sky.ln_density(points[:, :2]) if self.sky else self.space.ln_density(points)
         return ln_sky + np.log(scale + 1e-300) + along - whole - ln_prior
+
+
+@dataclass(frozen=True)
+class FaceOn:
+    """Any orientation, where on the sky a face-on source fits.
+
+    The prior piles up without limit at L = 0 and at R = 0. A few specks of the sky, which random
+    draws would miss, can therefore hold much of the evidence.
+    """
+
+    sky: GaussianMixture
+
+    @classmethod
+    def find(cls, sheet: SkyLed) -> "FaceOn":
+        rng, proposal = np.random.default_rng(0), Proposal()
+        for _ in range(3):
+            points, ln_weights = proposal.draw(sheet.space, 12000, rng)
+            ln_weights += sheet.face_on_ln_likelihood(points[:, :2])
+            kept, weights = thinned(tempered(ln_weights, 400)[0], 2000, rng)
+            found = cls(GaussianMixture.fit(points[kept, :2], weights, 24, rng))
+            proposal = Proposal([found], np.array([0.2, 0.8]))
+        return found
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return np.column_stack([self.sky.draw(size, rng), rng.random((size, 2))])
+
+    def ln_density(self, points: Array) -> Array:
+        return self.sky.ln_density(points[:, :2])
