@@ -43,7 +43,7 @@ def measure(command, log):
         "cpu": usage.ru_utime + usage.ru_stime,
         "wall": time.perf_counter() - start,
         "megabytes": usage.ru_maxrss / 1024,
-        "answer": log.read_text().splitlines()[-1],
+        "answer": log.read_text().strip().rpartition("\n")[2],
     }
 
 

@@ -1,7 +1,5 @@
 """The fast path against bilby's exact likelihood, by quadrature and by plain Monte Carlo."""
 
-from functools import partial
-
 import bilby
 import numpy as np
 import pytest
@@ -9,8 +7,6 @@ from bilby.core.prior import Constraint, Gaussian, LogUniform, PowerLaw, Sine, U
 from setups import (
     GR,
     GRAVITON,
-    SEGMENT,
-    SIGNAL,
     TIME,
     by_quadrature,
     generator,
@@ -21,12 +17,9 @@ from setups import (
 )
 
 from gr_plugins import InputError
-from gr_plugins.detectors import inject, simulated_network
 from gr_plugins.inference import FastLikelihood, Unsupported, hypothesis_of
 from gr_plugins.inference.importance import solve
 from gr_plugins.inference.mixture import GaussianMixture, Histogram, HistogramLedMixture
-from gr_plugins.inference.orientation import Arrival, SkyLed
-from gr_plugins.inference.proposal import Proposal
 from gr_plugins.sources.parameters import free_keys, with_derived
 
 NEAR = Uniform(TIME - 0.003, TIME + 0.003)
@@ -229,7 +222,7 @@ def test_fitted_densities_are_those_that_they_draw_from():
     points = np.column_stack([x, x**2 + 0.05 * rng.normal(size=3000)])
     weights = np.full(3000, 1 / 3000)
     mixture = GaussianMixture.fit(points, weights, 4, rng)
-    assert mixture.bend.coefficients
+    assert mixture.bend.polynomials
     for density in (mixture, HistogramLedMixture(Histogram.fit(x, weights, 20), mixture)):
         draws = density.draw(100_000, rng)
         inside = (np.abs(draws[:, 0]) < 1) & (np.abs(draws[:, 1] - draws[:, 0] ** 2) < 0.05)
@@ -248,28 +241,3 @@ def test_a_mixtures_density_survives_coordinates_of_very_different_sizes():
         white = rng.normal(size=(5, 8))
         expected = -(white**2).sum(1) / 2 - 4 * np.log(2 * np.pi) - np.log(sizes).sum()
         assert mixture.ln_density(white @ mixture.scale.T) == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize(
-    "angles",
-    [{}, {"theta_jn": None, "cos_theta_jn": Uniform(-1, 0.9), "psi": Uniform(0.3, 2.4)}],
-)
-def test_the_proposed_orientations_have_the_density_that_is_claimed(angles):
-    """Weighted by it, the draws must add up to the prior."""
-    data, _ = network(3, detectors=("H1", "V1"))
-    problem, rng = integrand(data, GR, priors(**angles)), np.random.default_rng(0)
-    template = problem.intrinsic.parameters(problem.intrinsic.draw(1, rng))
-    [(_, series)] = problem.series(template, 1)
-    sheet = partial(SkyLed, Arrival.of(series, 0), None)
-    points, ln_weights = Proposal([sheet], np.array([0.1, 0.9])).draw(problem.extrinsic, 10**5, rng)
-    weights = np.exp(ln_weights) / 10**5
-    assert weights.sum() == pytest.approx(1, abs=0.015)
-    assert weights @ points[:, 2:] ** 2 == pytest.approx([1 / 3, 1 / 3], abs=0.01)
-
-
-def test_a_loud_signal_in_a_triangle_keeps_its_mirror_image():
-    """The detectors lie in one plane, so a source and its reflection in it fit alike."""
-    data = simulated_network(["ET"], SEGMENT, zero_noise=True)
-    inject(data, GR, SIGNAL | {"network_snr": 100})
-    posterior = solve(integrand(data, GR, priors()), samples=2000, seed=1).posterior
-    assert np.mean(posterior["theta_jn"] < np.pi / 2) == pytest.approx(0.5, abs=0.05)

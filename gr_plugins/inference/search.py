@@ -21,6 +21,7 @@ _TRIES_PER_CELL = 4
 _FIRST_TRIES = 2048
 _MOST_TRIES = 3_000_000
 _CLIMBERS = 96
+_STRIDES = (0.1,) * 14 + (0.0,) * 3  # of the prior's widths. The last only return to the ridge
 _NOISE_SNR = 9.0  # a signal that shows this loudly stands clear of all noise peaks
 _COARSE_SNR = 50.0  # above this, the errors of the first filter move the peak
 
@@ -70,6 +71,11 @@ class Search:
 
         A change of phase, and one of time within its prior, cost nothing.
         """
+        _, slopes, weights = self._linearised(points)
+        return self._without_time(slopes * weights[:, None] @ slopes.transpose(0, 2, 1))
+
+    def _linearised(self, points: Array) -> tuple[Array, Array, Array]:
+        """By node: the phase, its slopes with time's last, and the share of the power."""
         count, dimension = points.shape
         steps, moved = self._neighbours(points, 1e-7)
         harmonic = self._integrand.harmonic(moved)
@@ -83,8 +89,7 @@ class Search:
         slopes = np.empty_like(phase)
         slopes[:, :-1] = np.nan_to_num(phase[:, :-1] - phase[:, -1:]) / steps[..., None]
         slopes[:, -1] = self._time_slope
-        slopes -= slopes @ weights[..., None]
-        return self._without_time(slopes * weights[:, None] @ slopes.transpose(0, 2, 1))
+        return phase[:, -1], slopes - slopes @ weights[..., None], weights
 
     def covariance(self, points: Array, snr: float) -> Array:
         """Of the posterior near these points, if it and the prior were Gaussian."""
@@ -176,6 +181,9 @@ class Search:
             self._integrand.tune(peaks.loudest, peaks.snr, searching=True)
             workers.refresh()
             points, loudness = self._climb(workers, points, self._listen(workers, points))
+            slid = self._slide(points, peaks.snr)
+            slid, heard = self._climb(workers, slid, self._listen(workers, slid))
+            points, loudness = np.vstack([points, slid]), np.append(loudness, heard)
         if unheard.any():  # the climbers only wandered in these
             points[:, unheard] = self._space.draw(len(points), self._rng)[:, unheard]
         return Peaks(points, loudness, peaks.coverage)
@@ -208,6 +216,28 @@ class Search:
                 order[behind] = order[: behind.sum()]
                 points, loudness = points[order], loudness[order]
         return points, loudness
+
+    def _slide(self, points: Array, snr: float) -> Array:
+        """Moves each template toward a draw from the prior, by Newton steps that keep its phase.
+
+        A loud signal's ridge is too thin and too curved for random steps to travel along it.
+        """
+        goals, daring = self._space.draw(len(points), self._rng), np.ones((len(points), 1))
+        precision, kept = np.append(np.diag(self._prior_precision), 1), self._linearised(points)[0]
+        for stride in _STRIDES:
+            phase, slopes, weights = self._linearised(points)
+            weighted = snr**2 * slopes * weights[:, None]
+            pulls = np.zeros((*slopes.shape[:2], 2))
+            pulls[..., :1] = weighted @ np.nan_to_num(kept - phase)[..., None]
+            pulls[:, :-1, 1] = precision[:-1] * (goals - points) / self._widths
+            stiffness = weighted @ slopes.transpose(0, 2, 1) + np.diag(precision)
+            back, onward = np.moveaxis(np.linalg.solve(stiffness, pulls)[:, :-1], 2, 0)
+            length = np.linalg.norm(onward, axis=1, keepdims=True) + 1e-300
+            onward *= np.minimum(1, stride * daring / length)
+            moved = points + (back + onward) * self._widths
+            inside = np.isin(np.arange(len(points)), self._integrand.inside(moved))[:, None]
+            points, daring = np.where(inside, moved, points), np.where(inside, daring, daring / 3)
+        return points
 
     def sketch(self, peaks: Peaks) -> Sketch:
         """A first guess at the posterior: the metric's ellipsoid at each peak that matters."""

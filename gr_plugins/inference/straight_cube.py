@@ -50,7 +50,7 @@ class StraightCube:
     def _rescale(self, index: int, quantile: Values) -> Values:
         if np.ndim(quantile):  # only a sampler's single points come in order
             return self._originals[index].rescale(quantile)
-        if index in self._bend.coefficients:
+        if index in self._bend.polynomials:
             predicted = self._bend.centre[index] + self._bend.offset(self._latest[None], index)[0]
             quantile = (quantile + predicted - 0.5) % 1
         value = self._originals[index].rescale(quantile)
