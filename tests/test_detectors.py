@@ -182,6 +182,8 @@ def test_the_wrong_detector_or_time_is_refused(tmp_path):
         observed_network(["L1"], SEGMENT, {"L1": tmp_path / "H1.hdf5"})
     with pytest.raises(InputError, match="Check trigger-time"):
         observed_network(["H1"], Segment(TIME + 100, 8, 512), {"H1": tmp_path / "H1.hdf5"})
+    with pytest.raises(InputError, match="GPS seconds"):
+        Segment(1000 * TIME, 8, 512)
 
 
 def test_the_einstein_telescope_is_bilbys_triangle_and_its_signals_cancel():

@@ -55,6 +55,8 @@ class Segment:
             )
         if not 0 < self.post_trigger_duration < self.duration:
             raise InputError("post-trigger-duration must lie between 0 and the duration.")
+        if not abs(self.trigger_time) < 2**31:  # where LAL's clock ends
+            raise InputError(f"trigger-time is {self.trigger_time:g}. Give it in GPS seconds.")
 
     @property
     def start_time(self) -> float:
