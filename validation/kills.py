@@ -8,6 +8,7 @@ their own, which also kills a worker.
 """
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -37,8 +38,9 @@ def check_whole(path, first_contents):
         Image.open(path).load()
     elif path.suffix in ENDINGS:
         assert path.read_bytes().rstrip().endswith(ENDINGS[path.suffix]), path
-    else:
-        assert path.read_bytes() == first_contents, path
+    else:  # each export draws its own seed
+        now, first = (re.sub(rb"seed = \d+", b"", t) for t in (path.read_bytes(), first_contents))
+        assert now == first, path
 
 
 def kill_often(arguments, folder, markers, kills, rng):

@@ -49,7 +49,7 @@ def monte_carlo(network, priors, draws, *, graviton):
         binary = (points[key][n] for key in ("mass_1", "mass_2", "luminosity_distance"))
         lambda_g = points["lambda_g"][n] if graviton else 1e40
         h = model(
-            network.frequency_array, *binary, *[0] * 6, lambda_g, ends_at_isco=True, **TAYLOR_F2
+            network.frequency_array, *binary, *[0] * 8, lambda_g, ends_at_isco=True, **TAYLOR_F2
         )
         product = (data * h["plus"].conj()).astype(np.complex64)
         z = scipy.fft.ifft(product, int(RATE * network.duration), norm="forward")
