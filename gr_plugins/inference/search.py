@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array, Columns
 from ..errors import InputError
+from ..sources.baseline import Harmonic
 from .integrand import Integrand
 from .mixture import GaussianMixture, Histogram
 from .proposal import Density
@@ -79,17 +80,20 @@ class Search:
         count, dimension = points.shape
         steps, moved = self._neighbours(points, 1e-7)
         harmonic = self._integrand.harmonic(moved)
-        nodes = self._integrand.filter.nodes
         phase = harmonic.phase.reshape(count, dimension + 1, -1)
-        own = slice(dimension, None, dimension + 1)
-        weights = harmonic.amplitude[own] ** 2 * self._integrand.filter.node_weights
-        weights = np.nan_to_num(weights * (nodes <= harmonic.last_frequency[own, None]))
-        weights /= weights.sum(axis=1, keepdims=True) + 1e-300
+        weights = self._power_shares(harmonic, slice(dimension, None, dimension + 1))
 
         slopes = np.empty_like(phase)
         slopes[:, :-1] = np.nan_to_num(phase[:, :-1] - phase[:, -1:]) / steps[..., None]
         slopes[:, -1] = self._time_slope
         return phase[:, -1], slopes - slopes @ weights[..., None], weights
+
+    def _power_shares(self, harmonic: Harmonic, rows: slice = slice(None)) -> Array:
+        """Of each of those templates' SNR², by node."""
+        nodes = self._integrand.filter.nodes
+        power = harmonic.amplitude[rows] ** 2 * self._integrand.filter.node_weights
+        power = np.nan_to_num(power * (nodes <= harmonic.last_frequency[rows, None]))
+        return power / (power.sum(axis=1, keepdims=True) + 1e-300)
 
     def covariance(self, points: Array, snr: float) -> Array:
         """Of the posterior near these points, if it and the prior were Gaussian."""
@@ -143,10 +147,8 @@ class Search:
         harmonic = self._integrand.harmonic(self._space.parameters(points))
         nodes = self._integrand.filter.nodes
         duration = self._integrand.exact.interferometers.duration
-        power = harmonic.amplitude**2 * self._integrand.filter.node_weights
-        power *= nodes <= harmonic.last_frequency[:, None]
         near = np.abs(np.gradient(harmonic.phase, nodes, axis=1)) < 2 * np.pi * duration
-        return np.sum(power * near, axis=1) > 0.1 * power.sum(axis=1)
+        return np.sum(self._power_shares(harmonic) * near, axis=1) > 0.1
 
     def _quantiles(self, histograms: list[Histogram], size: int) -> Array:
         return np.transpose([h.rescale(self._rng.random(size)) for h in histograms])
