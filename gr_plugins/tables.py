@@ -100,7 +100,7 @@ def numbers(column: Any) -> Array:
         raise InputError("two columns have the same name, or one is not a single column. Mend it.")
     try:
         return np.asarray(column, float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         entries = pd.Series(np.asarray(column, object))
         bad = entries[pd.to_numeric(entries, errors="coerce").isna() & entries.notna()]
         where = f"{str(bad.iloc[0])[:40]!r} in row {bad.index[0] + 1}" if len(bad) else "an entry"

@@ -78,7 +78,7 @@ class Catalogue:
                 self._noise[:, index] = curve.errors(self.edges)
         self._read_null(rng)
 
-    def under(self, prior: Any) -> "Catalogue":
+    def under(self, prior: Any) -> Catalogue:
         """The same events on the same grid, under a prior within the range of this one."""
         other = copy.copy(self)
         other.prior = CombinedPrior(self.parameter, prior, *strength_range(self.parameter, prior))

@@ -40,7 +40,7 @@ class Combination:
     common: Common | None = None
     independent: Independent | None = None
     hierarchical: Hierarchical | None = None
-    reinterpretation: "Combination | None" = None
+    reinterpretation: Combination | None = None
     """The same dχ₂ samples as a massive graviton, by the common method."""
 
     def as_json(self) -> dict[str, Any]:

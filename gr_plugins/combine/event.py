@@ -43,7 +43,7 @@ class Event:
     table: str | None = None
 
     @classmethod
-    def gaussian(cls, mean: float, sigma: float, name: str | None = None) -> "Event":
+    def gaussian(cls, mean: float, sigma: float, name: str | None = None) -> Event:
         """An exactly Gaussian likelihood, known everywhere."""
         if not (np.isfinite(mean) and 0 < sigma < np.inf):
             raise InputError("a Gaussian likelihood needs a finite mean and a positive sigma.")

@@ -19,7 +19,7 @@ class BayesFactor:
     reason: str = ""
 
     @classmethod
-    def none(cls, reason: str) -> "BayesFactor":
+    def none(cls, reason: str) -> BayesFactor:
         return cls(None, None, "none", reason)
 
     def __str__(self) -> str:
@@ -66,13 +66,13 @@ class Interval:
     errors: dict[str, float]
 
     @classmethod
-    def of(cls, points: Array, replicates: Any, *, one_sided: bool) -> "Interval":
+    def of(cls, points: Array, replicates: Any, *, one_sided: bool) -> Interval:
         """From the four figures in the order of the fields."""
         errors = spread(replicates) if len(replicates) else np.zeros(4)
         return cls.with_errors(points, errors, one_sided=one_sided)
 
     @classmethod
-    def with_errors(cls, points: Array, errors: Array, *, one_sided: bool) -> "Interval":
+    def with_errors(cls, points: Array, errors: Array, *, one_sided: bool) -> Interval:
         names = ("median", "lower", "upper", "limit")[: 3 + one_sided]
         median, lower, upper, limit = map(float, points)
         by_name = dict(zip(names, map(float, errors), strict=False))

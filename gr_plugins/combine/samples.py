@@ -55,7 +55,7 @@ class Samples:
         exposure: Callable[[Array], Array],
         explored: tuple[float, float],
         cluster_weights: Array | None = None,
-    ) -> "Samples":
+    ) -> Samples:
         """`cluster_weights` gives, for each sample, the weight of all that were drawn with it."""
         kept = weights > 0
         # A sample that a chain or a resampling repeats is one sample of greater weight.
@@ -76,7 +76,7 @@ class Samples:
     @classmethod
     def from_posterior(
         cls, parameter: Parameter, prior: Any, values: Array, weights: Array, **options: Any
-    ) -> "Samples":
+    ) -> Samples:
         exposure, explored = (
             partial(prior_exposure, parameter, prior),
             strength_range(parameter, prior),

@@ -49,6 +49,6 @@ def stored_prior(entry: Any) -> Prior | None:
             if key not in _LABELS
         }
         prior = _CLASSES[name](**numbers)
-    except (AttributeError, KeyError, SyntaxError, TypeError, ValueError, RecursionError):
+    except AttributeError, KeyError, SyntaxError, TypeError, ValueError, RecursionError:
         return None
     return None if isinstance(prior, Constraint) else prior

@@ -46,7 +46,7 @@ class Samples:
     """ln Σ (the weight that one row of a pool carries)². The pools' noise is shared."""
 
     @classmethod
-    def join(cls, parts: list["Samples"]) -> "Samples":
+    def join(cls, parts: list[Samples]) -> Samples:
         return cls(
             sum(part.drawn for part in parts),
             np.concatenate([part.points for part in parts]),

@@ -42,7 +42,7 @@ class Bend:
     """By coordinate, the extra degrees and the coefficients."""
 
     @classmethod
-    def fit(cls, points: Array, weights: Array, *, straight_too: bool = False) -> "Bend":
+    def fit(cls, points: Array, weights: Array, *, straight_too: bool = False) -> Bend:
         """A ridge that is already straight is left alone, unless `straight_too`."""
         centre = weights @ points
         spread = np.sqrt(weights @ (points - centre) ** 2) + 1e-300

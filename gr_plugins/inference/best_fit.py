@@ -27,7 +27,7 @@ class BestFit:
     start_time: float
 
     @classmethod
-    def of(cls, exact: Any, posterior: Any) -> "BestFit":
+    def of(cls, exact: Any, posterior: Any) -> BestFit:
         """`exact` is bilby's likelihood."""
         real = posterior.select_dtypes([float, int])
         point = real.loc[real["log_likelihood"].idxmax()].to_dict()

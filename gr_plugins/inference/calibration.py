@@ -78,11 +78,11 @@ class NarrowedNormal:
     widths: Array
 
     @classmethod
-    def unit(cls, dimension: int) -> "NarrowedNormal":
+    def unit(cls, dimension: int) -> NarrowedNormal:
         return cls(np.zeros(dimension), np.zeros((dimension, 0)), np.ones(0))
 
     @classmethod
-    def fit(cls, normal: Array, ln_weights: Array) -> "NarrowedNormal":
+    def fit(cls, normal: Array, ln_weights: Array) -> NarrowedNormal:
         """Keeps only what stands out from the noise of a fit in so many dimensions."""
         dimension = normal.shape[1]
         if not dimension:

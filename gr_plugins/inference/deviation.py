@@ -19,7 +19,7 @@ class Estimate:
     value: float
     error: float
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, float(np.hypot(self.error, other.error)))
 
     def __str__(self) -> str:
@@ -79,7 +79,7 @@ class DeviationSamples:
     @classmethod
     def of(
         cls, parameter: Parameter, prior: Any, values: Array, ln_weights: Array, shared_error: float
-    ) -> "DeviationSamples":
+    ) -> DeviationSamples:
         """From samples that cover the range of `prior`."""
         low, high = support(prior)
         ln_weights = np.where((values >= low) & (values <= high), ln_weights, -np.inf)

@@ -43,7 +43,7 @@ class Journal:
         try:
             with np.load(path, allow_pickle=False) as file:
                 self._arrays = dict(file) if file["stamp"] == stamp else {}
-        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
+        except OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile:
             self._arrays = {}
         if seed is None:
             seed = self._arrays.get("seed", np.random.SeedSequence().generate_state(1)[0])

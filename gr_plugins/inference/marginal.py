@@ -39,7 +39,7 @@ class Picks:
     """The sum of the squared shares of the terms: 1 if one term gave the whole likelihood."""
 
     @classmethod
-    def join(cls, parts: list["Picks"]) -> "Picks":
+    def join(cls, parts: list[Picks]) -> Picks:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 

@@ -33,7 +33,7 @@ class Resolution:
     aliasing: float
     """The relative error allowed in interpolating between times."""
 
-    def refined(self) -> "Resolution":
+    def refined(self) -> Resolution:
         return Resolution(self.node_spacing / 2, self.spread + 2, self.aliasing / 10)
 
 
@@ -47,7 +47,7 @@ class Spectra:
     epoch: float
 
     @classmethod
-    def of(cls, network: Any, band: tuple[float, float], epoch: float) -> "Spectra":
+    def of(cls, network: Any, band: tuple[float, float], epoch: float) -> Spectra:
         frequency = network.frequency_array
         masks = np.array([ifo.frequency_mask for ifo in network])
         inside = masks.any(axis=0) & (frequency >= band[0]) & (frequency <= band[1])

@@ -22,7 +22,7 @@ class Histogram:
     masses: Array
 
     @classmethod
-    def fit(cls, values: Array, weights: Array, cells: int) -> "Histogram":
+    def fit(cls, values: Array, weights: Array, cells: int) -> Histogram:
         """Cells of about equal weight."""
         edges = np.unique(quantile(values, weights, np.linspace(0, 1, cells + 1)))
         return cls(edges, np.full(len(edges) - 1, 1 / (len(edges) - 1)))
@@ -73,7 +73,7 @@ class GaussianMixture:
     @classmethod
     def fit(
         cls, points: Array, weights: Array, components: int, rng: np.random.Generator
-    ) -> "GaussianMixture":
+    ) -> GaussianMixture:
         """By expectation-maximisation, then given the heavier tails that a proposal needs.
 
         scikit-learn's mixture takes no weights.
@@ -153,7 +153,7 @@ class GaussianMixture:
             points[:, 0] = first  # it may be far smaller than the rounding error of the sum
         return self.bend.restore(points) if self.bend else points
 
-    def around(self, points: Array, shares: Array) -> "GaussianMixture":
+    def around(self, points: Array, shares: Array) -> GaussianMixture:
         """A Gaussian at each point, shaped like the component that is densest there."""
         means = self.whiten(points)
         own = len(np.unique(self.means, axis=0))  # the rest are their wider copies
@@ -161,7 +161,7 @@ class GaussianMixture:
         return replace(self, shares=shares, means=means, roots=self.roots[nearest])
 
     @cached_property
-    def marginal(self) -> "GaussianMixture":
+    def marginal(self) -> GaussianMixture:
         """The density of the first coordinate."""
         corner = self.means[:, :1], self.roots[:, :1, :1]
         return GaussianMixture(self.centre[:1], self.scale[:1, :1], self.shares, *corner)

@@ -33,7 +33,7 @@ class Arrival:
     time: float
 
     @classmethod
-    def of(cls, series: Series, guide: int) -> "Arrival":
+    def of(cls, series: Series, guide: int) -> Arrival:
         peak = 3 + np.argmax(np.abs(series.coefficients[0, guide, 3:-3]))
         times = series.start + series.step * (peak + np.linspace(-1, 1, 257))
         heard = series.at(np.repeat(times[:, None], series.sigma_squared.shape[1], axis=1))
@@ -125,7 +125,7 @@ class FaceOn:
     sky: GaussianMixture
 
     @classmethod
-    def find(cls, sheet: SkyLed) -> "FaceOn":
+    def find(cls, sheet: SkyLed) -> FaceOn:
         rng, proposal = np.random.default_rng(0), Proposal()
         for _ in range(3):
             points, ln_weights = proposal.draw(sheet.space, 12000, rng)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,7 +16,7 @@ class Density(Protocol):
     def ln_density(self, points: Array) -> Array: ...
 
 
-Part: TypeAlias = Density | Callable[[Any], Density]
+type Part = Density | Callable[[Any], Density]
 """A density, or a function that makes it from the prior."""
 
 
@@ -42,7 +42,7 @@ class Proposal:
         floors: Sequence[float],
         points: Array,
         weights: Array,
-    ) -> "Proposal":
+    ) -> Proposal:
         """The blend that best fits the points, with no share below its floor."""
         ln_densities = np.array([part.ln_density(points) for part in _densities(prior, parts)])
         densities = np.exp(ln_densities - ln_densities.max(axis=0))

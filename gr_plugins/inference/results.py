@@ -213,7 +213,7 @@ def _opened(path: str | Path) -> Iterator[Any]:
     try:
         with blaming(path), h5py.File(path) as file:
             yield file
-    except (KeyError, OSError):
+    except KeyError, OSError:
         raise InputError(
             f"{path}: this is not a whole result of gr-plugins run. Give one."
         ) from None

@@ -32,7 +32,7 @@ class TiltedSpin:
         self._largest = support(self._size)[1]
 
     @classmethod
-    def among(cls, free: list[str], priors: Any) -> list["TiltedSpin"]:
+    def among(cls, free: list[str], priors: Any) -> list[TiltedSpin]:
         pairs = [(f"a_{n}", f"{form}tilt_{n}") for n in "12" for form in ("", "cos_")]
         return [cls(*pair, priors) for pair in pairs if set(pair) <= set(free)]
 

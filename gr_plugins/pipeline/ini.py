@@ -65,7 +65,7 @@ class Ini:
         text = getattr(self.args, setting)
         try:
             return None if text is None else dict(convert_string_to_dict(text, setting))
-        except (BilbyPipeError, TypeError, ValueError):
+        except BilbyPipeError, TypeError, ValueError:
             self.refuse(setting, "it is not of the form {name: value, name: value}")
 
     def by_detector(self, setting: str) -> dict[str, list[str]]:

@@ -32,7 +32,7 @@ def shown_keys(columns: Any) -> list[str]:
     return [key for key in LABELS if key in columns and key != other]
 
 
-def own_style(draw: Callable[P, T]) -> Callable[P, T]:
+def own_style[**P, T](draw: Callable[P, T]) -> Callable[P, T]:
     """Importing gwpy replaces matplotlib's style and axes. Journals refuse Type 3 fonts."""
 
     @wraps(draw)

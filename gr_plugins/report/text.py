@@ -85,4 +85,4 @@ def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[st
 def theory_table(hypotheses: Sequence[Hypothesis], level: float) -> list[str]:
     rows = theory_rows(hypotheses, level)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]

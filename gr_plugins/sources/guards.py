@@ -43,7 +43,7 @@ def forget_last_call() -> None:
             cache["parameters"] = None
 
 
-def guard(model: "Model", parameters: Columns, settings: Settings, strain: Any) -> None:
+def guard(model: Model, parameters: Columns, settings: Settings, strain: Any) -> None:
     """`strain` is what the model is about to return."""
     frames = [pair for pair in _callers() if isinstance(pair[1], GravitationalWaveTransient)]
     if not frames or hasattr(frames[0][1], "reconstruct"):
@@ -71,7 +71,7 @@ def guard(model: "Model", parameters: Columns, settings: Settings, strain: Any) 
         _spot_check(model, parameters, settings, strain, likelihood, point)
 
 
-def _check_bands(model: "Model", parameters: Columns, likelihood: Any, time: float) -> None:
+def _check_bands(model: Model, parameters: Columns, likelihood: Any, time: float) -> None:
     """Each band after the first keeps only the end of the segment, as much as a GR chirp needs."""
     network = likelihood.interferometers
     if likelihood.time_marginalization:
@@ -95,7 +95,7 @@ def _check_bands(model: "Model", parameters: Columns, likelihood: Any, time: flo
 
 
 def _spot_check(
-    model: "Model",
+    model: Model,
     parameters: Columns,
     settings: Settings,
     strain: dict[str, Array],

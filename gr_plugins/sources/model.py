@@ -55,7 +55,7 @@ class Model:
         """The bilby source model."""
         return _function(self)
 
-    def under(self, theory_name: str) -> "Model":
+    def under(self, theory_name: str) -> Model:
         return replace(self, theory_name=theory_name)
 
     def polarizations(

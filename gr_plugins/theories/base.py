@@ -23,7 +23,7 @@ class Binary:
     lambda_2: Values = 0.0
 
     @classmethod
-    def from_parameters(cls, parameters: Columns) -> "Binary":
+    def from_parameters(cls, parameters: Columns) -> Binary:
         """From the arguments of a bilby source model."""
         chi_1, chi_2 = (
             parameters.get(f"a_{body}", 0.0) * np.cos(parameters.get(f"tilt_{body}", 0.0))
@@ -102,7 +102,7 @@ class Theory:
     black_holes_only: bool = False
 
     @property
-    def parts(self) -> tuple["Theory", ...]:
+    def parts(self) -> tuple[Theory, ...]:
         return (self,)
 
     def own(self, columns: Columns) -> Columns:

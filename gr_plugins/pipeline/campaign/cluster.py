@@ -177,7 +177,7 @@ def outcomes(
             outcome = future.result()
         except KilledWorker:
             outcome = Outcome([], "it killed every worker that tried it. Give them more memory.")
-        except (CancelledError, OSError):
+        except CancelledError, OSError:
             raise InputError("the scheduler was lost. Run this again to resume.") from None
         except Exception as error:  # most often, a worker that cannot import what it was sent
             outcome = Outcome([], f"a worker raised {error!r}. Check what it has installed.")

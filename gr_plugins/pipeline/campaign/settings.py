@@ -115,7 +115,7 @@ def _options(lines: Lines, given: dict[str, Any]) -> Options:
         parse, allowed, needs = option.metadata.values()
         try:
             value = parse(text.strip("'\""))
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             value = None
         if value is None or (allowed and not allowed(value)):
             raise InputError(f"{key} is {text}. It must be {needs}.")

@@ -57,7 +57,7 @@ class Source:
     given: Columns
     population: Population | None = None
 
-    def changed(self, values: Columns) -> "Source":
+    def changed(self, values: Columns) -> Source:
         """With a grid's values in place of its own. A distance and an SNR replace each other."""
         replaced = {*values, *(_SCALES if _SCALES & {*values} else ())}
         given = {key: value for key, value in self.given.items() if key not in replaced} | values
@@ -116,7 +116,7 @@ def table_sources(path: str | Path) -> list[Source]:
         text = read_text(path)
         try:  # not by bilby's decoder, which imports what a file names
             table = pd.DataFrame(json.loads(text)["injections"]["content"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(
                 f"{path}: this is no injection file of bilby_pipe. Give one."
             ) from None
