@@ -11,8 +11,10 @@ from typing import Any
 import click
 
 from ..errors import InputError, blaming, explain
+from .campaign import campaign
 from .combine import combine
 from .options import JSON, LEVEL, THEORIES
+from .run import run
 
 
 class _Commands(click.Group):
@@ -36,61 +38,8 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-main.add_command(combine)
-
-
-@main.command()
-@click.argument("ini", type=click.Path(path_type=Path))
-@click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
-@click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
-@click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
-@click.option("--accept-residuals", is_flag=True, help="Even if the best fit leaves a glitch.")
-@THEORIES
-@LEVEL
-@JSON
-def run(ini: Path, level: float, as_json: bool, **options: Any) -> None:
-    """Analyse the data of a bilby_pipe INI file under GR and under its theory."""
-    from contextlib import redirect_stdout
-
-    from ..pipeline.run import run
-
-    with redirect_stdout(sys.stderr):  # bilby's samplers print their progress
-        analysis = run(ini, **options)
-    click.echo(
-        json.dumps(analysis.summary(level), indent=2) if as_json else analysis.describe(level)
-    )
-
-
-@main.command()
-@click.argument("ini", type=click.Path(path_type=Path))
-@click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
-@click.option("--seed", type=click.IntRange(0), help="In place of the ini's seed.")
-@click.option("--draws", type=click.IntRange(1), help="In place of the ini's draws.")
-@click.option("--repeats", type=click.IntRange(1), help="In place of the ini's repeats.")
-@click.option("--workers", type=click.IntRange(1), help="How many.  [default: one a core]")
-@click.option("--scheduler", help="local, slurm, htcondor, or a Dask scheduler's address.")
-@click.option("--without-failed", is_flag=True, help="Combine the rest if some events fail.")
-@click.option(
-    "--export",
-    "folder",
-    type=click.Path(path_type=Path),
-    help="Write bilby_pipe jobs into this folder, and run nothing.",
-)
-def campaign(ini: Path, folder: Path | None, **options: Any) -> None:
-    """Analyse and combine the many events of a campaign INI file. Run it again to resume."""
-    from ..pipeline.campaign.conduct import campaign, export_campaign
-
-    if folder:
-        chosen = {key: options.pop(key) for key in ("seed", "draws", "repeats")}
-        for name in (name.replace("_", "-") for name, value in options.items() if value):
-            raise InputError(f"--{name} has no effect with --export. Remove one.")
-        script = export_campaign(ini, folder, **chosen)
-        click.echo(f"sh {quote(str(script))} --submit")
-        return
-    outcome = campaign(ini, **options)
-    click.echo(outcome)
-    if outcome.failures:
-        sys.exit(1)
+for command in (run, campaign, combine):
+    main.add_command(command)
 
 
 @main.command()

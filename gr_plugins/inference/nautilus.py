@@ -9,7 +9,7 @@ from bilby.core.sampler.base_sampler import signal_wrapper
 from threadpoolctl import threadpool_limits
 
 from .fingerprint import fingerprint
-from .prior_checks import check_names
+from .prior_names import check_names
 from .sampler import CarefulSampler
 from .weights import resample
 from .workers import Workers

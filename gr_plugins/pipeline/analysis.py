@@ -16,7 +16,8 @@ from ..errors import InputError
 from ..inference.cautions import cautions, edges_pressed
 from ..inference.deviation import Bound, Estimate
 from ..inference.noise_checks import check_noise_level, misfit, refuse_misfit
-from ..inference.prior_checks import add_default_priors, check_priors, copy_priors
+from ..inference.prior_checks import check_priors, copy_priors
+from ..inference.prior_names import add_default_priors
 from ..inference.results import Hypothesis, extend_record, hypothesis_of
 from ..priors import read_priors
 from ..report import text

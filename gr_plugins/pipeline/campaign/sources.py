@@ -16,7 +16,7 @@ from ...detectors.injection import SNR
 from ...errors import InputError, blaming
 from ...files import read_text
 from ...inference.constraints import Constraints
-from ...inference.prior_checks import ISOTROPIC, OTHER_SPELLING
+from ...inference.prior_names import ISOTROPIC, OTHER_SPELLING
 from ...priors import parse_priors
 from ...sources.parameters import (
     DISTANCES,

@@ -1,0 +1,42 @@
+"""The campaign subcommand."""
+
+import sys
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import click
+
+from ..errors import InputError
+
+
+@click.command()
+@click.argument("ini", type=click.Path(path_type=Path))
+@click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
+@click.option("--seed", type=click.IntRange(0), help="In place of the ini's seed.")
+@click.option("--draws", type=click.IntRange(1), help="In place of the ini's draws.")
+@click.option("--repeats", type=click.IntRange(1), help="In place of the ini's repeats.")
+@click.option("--workers", type=click.IntRange(1), help="How many.  [default: one a core]")
+@click.option("--scheduler", help="local, slurm, htcondor, or a Dask scheduler's address.")
+@click.option("--without-failed", is_flag=True, help="Combine the rest if some events fail.")
+@click.option(
+    "--export",
+    "folder",
+    type=click.Path(path_type=Path),
+    help="Write bilby_pipe jobs into this folder, and run nothing.",
+)
+def campaign(ini: Path, folder: Path | None, **options: Any) -> None:
+    """Analyse and combine the many events of a campaign INI file. Run it again to resume."""
+    from ..pipeline.campaign.conduct import campaign, export_campaign
+
+    if folder:
+        chosen = {key: options.pop(key) for key in ("seed", "draws", "repeats")}
+        for name in (name.replace("_", "-") for name, value in options.items() if value):
+            raise InputError(f"--{name} has no effect with --export. Remove one.")
+        script = export_campaign(ini, folder, **chosen)
+        click.echo(f"sh {quote(str(script))} --submit")
+        return
+    outcome = campaign(ini, **options)
+    click.echo(outcome)
+    if outcome.failures:
+        sys.exit(1)
