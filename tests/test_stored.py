@@ -1,5 +1,6 @@
 """Files that earlier releases wrote. Every later release must open them, and give these numbers."""
 
+import shutil
 from pathlib import Path
 
 import bilby
@@ -8,9 +9,10 @@ import pytest
 
 import gr_plugins
 from gr_plugins.combine import combine
+from gr_plugins.pipeline.campaign import stamps
 from gr_plugins.pipeline.campaign.plan import plan_events
 from gr_plugins.pipeline.campaign.settings import parse_settings
-from gr_plugins.pipeline.campaign.work import finished, result_path
+from gr_plugins.pipeline.campaign.work import analyse_event, finished, result_path
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda p: p.name)
@@ -30,3 +32,30 @@ def test_a_stored_campaign_is_still_finished_and_its_results_open_whole(event):
     assert set(ours.posterior) == set(theirs.posterior) > set(theirs.search_parameter_keys)
     assert np.median(ours.posterior["chirp_mass"]) == pytest.approx(row["chirp_mass_median"])
     assert combine([event.folder]).common.interval.limit == pytest.approx(row["limit"], rel=0.15)
+
+
+@pytest.fixture
+def format_1(folder):
+    """A copy of that campaign's one event."""
+    shutil.copytree(Path(__file__).parent / "stored/format_1", folder, dirs_exist_ok=True)
+    ini = folder / "campaign.ini"
+    [event] = plan_events(parse_settings(ini, ini.read_text(), {}), folder)
+    return event
+
+
+def test_format_1_resumes_from_its_results_and_names_the_versions_that_made_them(format_1):
+    rows = finished(format_1).rows
+    assert rows[0]["versions"].startswith("gr-plugins 0.1.0, lalsimulation 6.2.1, bilby 2.8.3")
+    (format_1.folder / "rows.json").unlink()
+    for again, row in zip(analyse_event(format_1).rows, rows, strict=True):
+        assert {key: again[key] for key in row} == pytest.approx(row)
+    assert not (format_1.folder / "superseded").exists()
+
+
+def test_format_1_under_a_theory_that_its_release_did_not_have_runs_again(format_1, monkeypatch):
+    monkeypatch.delitem(stamps.FORMAT_1_SIGNATURES, "massive_graviton")
+    assert finished(format_1) is None
+    assert not analyse_event(format_1).error
+    [old] = format_1.folder.glob("superseded/*/*")
+    assert old.name == result_path(format_1, "massive_graviton").name
+    assert finished(format_1)

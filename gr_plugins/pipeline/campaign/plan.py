@@ -22,6 +22,7 @@ from ..analysis import models_of
 from ..ini import Ini, ini_keys, locate, parse_ini, plain_key
 from .settings import Lines, Options, Settings
 from .sources import Population, Source, population_priors, table_sources
+from .stamps import plain_signature, signatures_of
 
 MOST_EVENTS = 200_000
 _PRIOR = "prior."
@@ -47,8 +48,14 @@ class Event:
     level: float
     page: bool
     accept_residuals: bool
+    signatures: dict[str, Lines]
+    """For each hypothesis, those of its own theory and of the injected one."""
     stamp: str = ""
-    """Changes with anything that would change the results."""
+    """Changes with any input that would change the results."""
+
+    @property
+    def all_signatures(self) -> Lines:
+        return {name: value for some in self.signatures.values() for name, value in some.items()}
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,8 @@ class _Base:
     priors: Lines
     theories: list[str]
     kept_seeds: set[str]
+    injected: str
+    """The theory of any injection."""
 
 
 def plan_events(settings: Settings, outdir: Path) -> list[Event]:
@@ -69,7 +78,7 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
     size *= len(analyses) * (options.draws or len(sources) or 1) * (options.repeats or 1)
     if not 0 < size <= MOST_EVENTS:
         raise InputError(f"there are {size:,} events. Give between 1 and {MOST_EVENTS:,}.")
-    digest = cache(_digest)
+    digest, sign = cache(_digest), cache(plain_signature)
 
     @cache
     def base_of(name: str, changes: tuple[tuple[str, str], ...]) -> _Base:
@@ -85,9 +94,9 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
         repeats = _repeats(options, base, changes)
         if "theory" in parameters:
             model = find_model(base.ini.args.frequency_domain_source_model)
-            path = model.under(parameters.pop("theory")).path
-            changed = base.settings | {"injection-frequency-domain-source-model": path}
-            base = replace(base, settings=changed)
+            model = model.under(parameters.pop("theory"))
+            changed = base.settings | {"injection-frequency-domain-source-model": model.path}
+            base = replace(base, settings=changed, injected=model.theory_name)
         for suffix, source in _numbered(options, base, sources, parameters, repeats):
             name = "_".join(filter(None, (analysis, group, suffix))) or "event"
             if name.lower() in events:
@@ -104,6 +113,7 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
                 level=options.level,
                 page=options.event_pages,
                 accept_residuals=options.accept_residuals,
+                signatures=signatures_of(base.theories, base.injected, source, sign),
             )
             events[name.lower()] = replace(event, stamp=_stamp(event, digest))
     return list(events.values())
@@ -177,10 +187,12 @@ def _base(settings: Settings, path: Path | None, own: Lines, *, listed: bool) ->
         given = ini.args.prior_file or ini.args.prior_dict or not settings.priors
         priors = giving("prior-file").prior_lines()[1] if given else {}
         model = find_model(ini.args.frequency_domain_source_model)
+        other = ini.args.injection_frequency_domain_source_model or model.path
+        injected = GR if other.startswith("lal_") else find_model(other).theory_name
     theories = _theories(settings.options, model)
     priors = {key: text for key, text in (priors | settings.priors).items() if text != "None"}
     seeds = {"generation-seed", "sampling-seed"} & (ini.items.keys() if listed else changed)
-    return _Base(ini, items, priors, theories, seeds)
+    return _Base(ini, items, priors, theories, seeds, injected)
 
 
 def _file(name: str) -> Path | str:

@@ -13,6 +13,7 @@ from ...report.style import shown_keys
 from ...sources.parameters import free_keys, with_derived
 from ...theories import get_theory
 from ...theories.registry import GR
+from .stamps import versions_text
 
 Row = dict[str, Any]
 
@@ -35,6 +36,7 @@ def row_of(
     row["check_rms"] = record.get("check", {}).get("rms")
     row["edges"] = " ".join(key for key, _ in record["edges"])
     row["cautions"] = " ".join([misfit, *record["cautions"]]).strip()
+    row["versions"] = versions_text(record["versions"])
     squares = posterior.filter(regex=r"^[A-Z]\w*_optimal_snr$") ** 2
     row["recovered_snr"] = float(np.sqrt(squares.sum(axis=1).median()))
     for key in shown_keys(posterior):

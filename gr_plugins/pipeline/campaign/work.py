@@ -1,7 +1,8 @@
 """One event of a campaign, in a worker.
 
-Each hypothesis's result is written as it ends, and carries the event's stamp. `rows.json` holds
-the event's rows of the table. It is only a summary, and is made again from the results if lost.
+Each hypothesis's result is written as it ends, and carries the event's stamp and its theories'
+signatures. `rows.json` holds the event's rows of the table. It is only a summary, and is made again
+from the results if lost.
 """
 
 import json
@@ -32,9 +33,9 @@ from ..ini import as_lines, parse_ini, write_lines
 from ..outputs import Outputs
 from ..run import Prepared, injector, prepared
 from .plan import Event
+from .stamps import FORMAT_VERSION, changed_theories, check_installed, versions_text
 from .table import Row, row_of
 
-FORMAT_VERSION = 1
 _ONE_AT_A_TIME = threading.Lock()  # bilby's seed and cosmology belong to the whole process
 
 
@@ -55,19 +56,46 @@ def result_path(event: Event, theory: str) -> Path:
 
 
 def _summary_key(event: Event) -> list[Any]:
-    return [FORMAT_VERSION, event.stamp, event.level, event.page, event.accept_residuals]
+    """It is stored after the format's version."""
+    return [event.stamp, event.level, event.page, event.accept_residuals]
+
+
+def _summary(event: Event) -> dict[str, Any] | None:
+    """`rows.json`, if it is whole and from the same inputs."""
+    path = event.folder / "rows.json"
+    try:
+        stored = json.loads(path.read_bytes())
+        version, *key = stored["key"]
+        if version <= FORMAT_VERSION:
+            return stored if key == _summary_key(event) else None
+    except OSError, ValueError, KeyError, TypeError:
+        return None
+    raise InputError(f"{path}: a newer gr-plugins wrote this. Upgrade, or choose another outdir.")
+
+
+def outdated_theories(event: Event) -> list[str]:
+    """Those for whose sake an event that had finished must run again."""
+    stored = _summary(event)
+    return changed_theories(stored, event.all_signatures) if stored else []
 
 
 def finished(event: Event) -> Outcome | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        stored = json.loads((event.folder / "rows.json").read_bytes())
-        if stored["key"] == _summary_key(event) and all(map(Path.exists, _outputs(event).results)):
+    stored, paths = _summary(event), _outputs(event).results
+    if not stored or changed_theories(stored, event.all_signatures):
+        return None
+    with suppress(ValueError, KeyError, TypeError):
+        for row, path in zip(stored["rows"], paths, strict=True):
+            if "versions" not in row:  # format 1 has them only in the results
+                row["versions"] = versions_text(read_record(path)["versions"])
+        if all(map(Path.exists, paths)):
             return Outcome(stored["rows"])
     return None
 
 
 def keep_rows(event: Event, rows: list[Row]) -> Outcome:
-    write_text(event.folder / "rows.json", json.dumps({"key": _summary_key(event), "rows": rows}))
+    key = [FORMAT_VERSION, *_summary_key(event)]
+    stored = {"key": key, "signatures": event.all_signatures, "rows": rows}
+    write_text(event.folder / "rows.json", json.dumps(stored))
     return Outcome(rows)
 
 
@@ -77,6 +105,7 @@ def analyse_event(event: Event) -> Outcome:
         event.folder.mkdir(parents=True, exist_ok=True)
         with _ONE_AT_A_TIME, locked(event.folder / ".worker-lock"), redirect_stdout(None):
             (event.folder / "error.txt").unlink(missing_ok=True)
+            check_installed(event.all_signatures)
             return finished(event) or keep_rows(event, _analyse(event))
     except InputError as error:
         return Outcome([], str(error).removeprefix(f"{event.folder / 'analysis.ini'}: "))
@@ -125,9 +154,17 @@ def _filled(priors: dict[str, str], injection: Columns) -> dict[str, str]:
     return {key: re.sub(r"\$\{(\w+)\}", value, text) for key, text in priors.items()}
 
 
-def _has_stamp(path: Path, stamp: str) -> bool:
+def _stamps(event: Event, theory: str) -> dict[str, Any]:
+    """What a result's record needs, for a later command to tell whether it is still right."""
+    signatures = event.signatures[theory]
+    return {"campaign_format": FORMAT_VERSION, "stamp": event.stamp, "signatures": signatures}
+
+
+def _is_current(event: Event, theory: str) -> bool:
     with suppress(InputError):
-        return read_record(path).get("stamp") == stamp
+        record = read_record(result_path(event, theory))
+        changed = changed_theories(record, event.signatures[theory])
+        return record.get("stamp") == event.stamp and not changed
     return False
 
 
@@ -137,7 +174,7 @@ def _jobs(event: Event, plan: Prepared) -> list[Job]:
 
 def _analyse(event: Event) -> list[Row]:
     outputs = _outputs(event)
-    done = [path for path in outputs.results if _has_stamp(path, event.stamp)]
+    done = [result_path(event, theory) for theory in event.theories if _is_current(event, theory)]
     (event.folder / "rows.json").unlink(missing_ok=True)
     ini = write_analysis(event)
     with prepared(ini, cpus=1, theories=event.theories) as plan, outputs.claimed(done):
@@ -168,7 +205,7 @@ def _result(event: Event, plan: Prepared, job: Job, gr: Hypothesis | None) -> An
     doubts = list(cautions([job], [result]))
     record_context(job, result, event.name, notes, doubts, plan.injection, gr)
     plan.finish(job, result)
-    extend_record(result, stamp=event.stamp)
+    extend_record(result, **_stamps(event, job.model.theory_name))
     return result
 
 
