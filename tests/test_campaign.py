@@ -3,16 +3,18 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from astropy.cosmology import WMAP9
 from setups import INI, PRIOR
 
 import gr_plugins
@@ -26,7 +28,7 @@ from gr_plugins.pipeline.campaign.table import write_table
 from gr_plugins.pipeline.ini import write_lines
 
 BIN = Path(sys.executable).parent
-CAMPAIGN = "[campaign]\nanalysis = a.ini\nrepeats = 5\nseed = 3\n"
+CAMPAIGN = "[campaign]\nanalysis = a.ini\nrepeats = 5\nseed = 3\n[settings]\ncosmology = WMAP9\n"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -79,6 +81,12 @@ def test_the_table_and_the_combination_are_those_of_run_and_combine(undisturbed)
     assert undisturbed.combination().common.interval.limit == pytest.approx(joint.interval.limit)
     assert joint.interval.limit > table["limit"].max()
     assert "5 of 5 events finished, and over 5 events" in (outdir / "report.html").read_text()
+
+
+def test_local_workers_keep_the_inis_cosmology(undisturbed):
+    result = gr_plugins.read_result(undisturbed.outdir / undisturbed.table["result"].iloc[-1])
+    distances = WMAP9.luminosity_distance(result.posterior["redshift"].to_numpy()).value
+    assert result.posterior["luminosity_distance"].to_numpy() == pytest.approx(distances, rel=1e-5)
 
 
 def test_killing_the_command_and_a_worker_loses_and_repeats_nothing(undisturbed, folder):
@@ -136,6 +144,28 @@ def test_a_changed_prior_is_run_again_and_the_old_results_kept(copied):
     assert len(list(event.folder.glob("superseded/*/*.hdf5"))) == 2
 
 
+def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
+    for event in events_of(copied / "c.ini", copied / "c")[1:3]:
+        gr, theory = work.finished(event).rows
+        work.keep_rows(event, [gr | {"cautions": f"<b> is {event.name[-1]} too high."}, theory])
+    outcome = gr_plugins.campaign("c.ini", outdir="c")
+    count, example = outcome.cautions
+    assert count.startswith("2 of 5 finished events have cautions")
+    assert example == "in noise1 and 1 more like it, <b> is 1 too high."
+    assert str(outcome).startswith(f"Caution: {count}\nCaution: {example}\n")
+    page = Path("c/report.html").read_text()
+    assert page.index("(2 with cautions)") < page.index("ln B")
+    assert page.index("Caution: in noise1 and 1 more like it, &lt;b&gt;") < page.index("<nav>")
+    summary = json.loads(Path("c/summary.json").read_text())
+    assert list(summary.items())[:3] == [
+        ("format_version", 1),
+        ("cautions", [count, example]),
+        ("events_with_cautions", ["noise1", "noise2"]),
+    ]
+    combined = Path("c/combinations/massive_graviton/combination.json").read_text()
+    assert combined.index(count) < combined.index("ln_bayes_factor")
+
+
 def test_a_failed_event_is_reported_and_stops_the_combination(command, copied):
     (copied / "c/events/noise1/rows.json").unlink()
     shutil.rmtree(copied / "c/events/noise1/result")
@@ -154,38 +184,50 @@ def test_a_failed_event_is_reported_and_stops_the_combination(command, copied):
     assert "leaves out these failed events: noise1" in stored["common"]["notes"][-1]
 
 
+# The job's number is that of its process group. sbatch too reads the script before it returns.
 SBATCH = """#!/bin/sh
 grep -q '^#SBATCH -p long$' "$1" || exit 1
-script=$(cat "$1")  # as sbatch does, since the file is deleted once this returns
-sh -c "$script" >/dev/null 2>c/cluster/job.err &
+script=$(cat "$1")
+setsid sh -c "$script" >/dev/null 2>&1 &
+echo $! >>jobs
 echo "Submitted batch job $!"
 """
+SQUEUE = '#!/bin/sh\nsed "s/$/ RUNNING None/" jobs\n'
+SCANCEL = '#!/bin/sh\nfor job; do kill -s TERM -- "-$job"; done\n'
+
+
+def processes_of_jobs(folder):
+    groups, found = {int(job) for job in (folder / "jobs").read_text().split()}, []
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) in groups and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
 
 
 @pytest.fixture
 def slurm(copied, monkeypatch):
-    """The [cluster] section for a mock queue, and an event that is left to run."""
+    """The [cluster] section for a mock queue that runs its jobs here."""
     (copied / "bin").mkdir()
-    for name, script in (("sbatch", SBATCH), ("scancel", '#!/bin/sh\npkill -P "$1"\n')):
+    (copied / "jobs").touch()
+    for name, script in (("sbatch", SBATCH), ("squeue", SQUEUE), ("scancel", SCANCEL)):
         (copied / "bin" / name).write_text(script)
         (copied / "bin" / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{copied / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    shutil.rmtree(copied / "c/events/noise3")
-    return "[cluster]\nscheduler = slurm\nworkers = 1\nqueue = long\nhost = 127.0.0.1\n"
-
-
-def test_jobs_that_start_no_worker_end_the_wait(command, copied, slurm, monkeypatch):
-    monkeypatch.setattr("gr_plugins.pipeline.campaign.cluster._PATIENCE", 0)
-    write_campaign(copied, CAMPAIGN + slurm + "python = /no/such/python\n")
-    outcome = command("campaign", "c.ini")
-    assert outcome.exit_code == 1
-    assert "no worker connects" in outcome.stderr
+    yield "[cluster]\nscheduler = slurm\nworkers = 1\nqueue = long\nhost = 127.0.0.1\n"
+    for process in processes_of_jobs(copied):  # as SLURM does, some time after its SIGTERM
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGKILL)
 
 
 def test_slurm_jobs_become_workers(command, copied, undisturbed, slurm):
-    write_campaign(copied, CAMPAIGN + slurm)
+    """Dask would pause a worker that has passed this memory, and not give it the second event."""
+    for name in ("noise2", "noise3"):
+        shutil.rmtree(copied / "c/events" / name)
+    write_campaign(copied, CAMPAIGN + slurm + "memory = 100MB\n")
     assert command("campaign", "c.ini").exit_code == 0
     assert Path("c/table.csv").read_text() == (undisturbed.outdir / "table.csv").read_text()
+    wait_for(lambda: not processes_of_jobs(copied))
 
 
 @pytest.mark.slow
@@ -202,7 +244,7 @@ def test_an_event_that_kills_its_workers_fails_alone(folder):
     def deadly(event):
         if event.name == "noise1":
             os._exit(1)
-        event.folder.mkdir(parents=True)
+        event.folder.mkdir(parents=True, exist_ok=True)  # again, if its outcome was lost
         return work.Outcome([{}])
 
     events = events_of(write_campaign(folder), folder / "c")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..combine import Combination
 from . import combination_page
+from .campaign_cautions import cautioned_events, cautions_of, results_by_versions
 from .campaign_plots import bias_picture, results_picture
 from .page import Listing, Section, Table, write_page
 from .run_page import Run, best_fits, fit_picture, posterior_blocks, prior_blocks, report_names
@@ -26,6 +27,8 @@ class Combined:
     parameter: str
     combination: Combination | None
     note: str
+    cautions: tuple[str, ...] = ()
+    """Of these events alone."""
 
     @property
     def title(self) -> str:
@@ -46,6 +49,8 @@ def conclusion(table: pd.DataFrame, combined: list[Combined]) -> str:
     events = table.drop_duplicates("event")
     done = int((events["status"] == "finished").sum())
     start = f"{done:,} of {len(events):,} events finished"
+    if doubted := len(cautioned_events(table)):
+        start += f" ({doubted:,} with cautions)"
     if len(combined) == 1 and combined[0].combination:
         return f"{start}, and {combination_page.conclusion(combined[0].combination)}"
     if "ln_bayes_factor_vs_gr" not in table:
@@ -64,6 +69,7 @@ def write_campaign_page(
     outdir: Path,
     command: str,
     ini: str,
+    notes: list[str],
     loudest: Run | None,
 ) -> Path:
     """Each combination also gets its own files."""
@@ -71,6 +77,7 @@ def write_campaign_page(
     causes = failed.drop_duplicates("event")[["event", "error"]]
     sections = [
         Section("Failed events", _table(causes, ("Event", "Cause"))),
+        Section("Cautions", _cautions(done)),
         *_combinations(combined, outdir, command),
     ]
     if loudest:
@@ -92,9 +99,12 @@ def write_campaign_page(
     listings = [Listing("The command", command), Listing("The campaign's ini file", ini)]
     if loudest:
         listings.append(Listing("The loudest event's", loudest.hypotheses[0].record["ini"]))
-    sections.append(Section("Settings and versions", [*listings, combination_page.version_table()]))
-    warnings = [f"{len(causes):,} of the events failed."] * bool(len(causes))
-    warnings += [f"Note: {note}" for note in dict.fromkeys(c.note for c in combined if c.note)][:10]
+    made = pd.DataFrame(list(results_by_versions(done).items()))
+    versions = [*_table(made, ("Sampled by", "Results")), combination_page.version_table()]
+    sections.append(Section("Settings and versions", [*listings, *versions]))
+    warnings = [f"Caution: {caution}" for caution in cautions_of(table)]
+    warnings += [f"{len(causes):,} of the events failed."] * bool(len(causes))
+    warnings += [f"Note: {note}" for note in notes[:10]]
     return write_page(
         outdir / "report.html", label, conclusion(table, combined), sections, warnings
     )
@@ -105,7 +115,8 @@ def _combinations(combined: list[Combined], outdir: Path, command: str) -> list[
     rows, sections = [], []
     for entry, combination in made:
         folder = outdir / "combinations" / entry.title.replace(" ", "_")
-        rows.append((entry.title, combination_page.conclusion(combination)))
+        doubt = f"Caution: {entry.cautions[0]}\n" if entry.cautions else ""
+        rows.append((entry.title, doubt + combination_page.conclusion(combination)))
         combination_page.write_combination(combination, folder, None)
         if len(made) <= _MOST_SHOWN:
             _, parts = combination_page.write_combination_page(combination, folder, command)
@@ -155,8 +166,12 @@ def _checks(done: pd.DataFrame) -> list[Any]:
         *("Hypothesis", "Analyses", "Fewest effective samples", "Worst rms against exact ln L"),
         *("Largest error of ln B", "With cautions"),
     )
-    cautioned = done.loc[done["cautions"] != "", ["event", "cautions"]]
-    return [Table(headers, rows), *_table(cautioned, ("Event", "Caution"))]
+    return [Table(headers, rows)]
+
+
+def _cautions(done: pd.DataFrame) -> list[Table]:
+    rows = done.reindex(columns=["event", "theory", "cautions"])
+    return _table(rows[rows["cautions"] != ""], ("Event", "Hypothesis", "Caution"))
 
 
 def _edges(done: pd.DataFrame) -> list[Any]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from shutil import which
 from typing import Any
@@ -16,11 +17,13 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from ...errors import InputError, suggestion
 from ..ini import plain_key
+from .keepers import Jobs, Keeper, Watch
 from .plan import Event
+from .queues import HTCondor, Queue, Slurm
 from .settings import Lines
 from .work import Outcome
 
-_QUEUES = {"slurm": "SLURMCluster", "htcondor": "HTCondorCluster"}
+_QUEUES: dict[str, type[Queue]] = {"slurm": Slurm, "htcondor": HTCondor}
 _JOB_DEFAULTS = {
     "slurm": {"memory": "4GB", "walltime": "04:00:00"},
     "htcondor": {"memory": "4GB", "disk": "1GB"},
@@ -38,7 +41,8 @@ _CONFIG = {
     # Dask's own value returns each large array to the system, which then has to clear it again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
-_PATIENCE = 300  # seconds from a job's first output to its worker's first word
+_TICK = 0.5  # seconds between looks at the workers
+_FETCH = 60  # seconds for an outcome to arrive. Dask would wait for ever for a lost one
 _NO_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -73,29 +77,36 @@ class Cluster:
             )
 
     @contextmanager
-    def client(self, events: int, outdir: Path, announce: Callable[[str], None]) -> Iterator[Any]:
-        logs = outdir.absolute() / "cluster"
-        earlier = _written(logs)
+    def client(
+        self, events: int, outdir: Path, announce: Callable[[str], None]
+    ) -> Iterator[tuple[Any, Keeper]]:
         with ExitStack() as stack:
+            keeper: Keeper = Watch(announce, starting=self._kind == "local")
             if self._kind == "address":
                 try:
                     client = Client(self._scheduler, set_as_default=False)
                 except (OSError, ValueError, TypeError) as error:
                     raise InputError(f"{error}. Check the scheduler's address.") from None
-            else:
-                stack.enter_context(dask.config.set(_CONFIG))
-                cores = dask.system.CPU_COUNT
-                count = min(self._workers or cores, events)
-                cluster = _local(count) if self._kind == "local" else self._queued(count, logs)
-                client = Client(stack.enter_context(cluster), set_as_default=False)
-            stack.enter_context(client)
-            _await_a_worker(client, lambda: _written(logs) - earlier, announce)
-            yield client
+                yield stack.enter_context(client), keeper
+                return
+            stack.enter_context(dask.config.set(_CONFIG))
+            count = min(self._workers or dask.system.CPU_COUNT, events)
+            logs = outdir.absolute() / "cluster"
+            cluster = _local(count) if self._kind == "local" else self._queued(logs)
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            if self._kind != "local":
+                job = partial(
+                    cluster.job_cls, cluster.scheduler_address, **cluster.new_spec["options"]
+                )
+                keeper = jobs = Jobs(_QUEUES[self._kind](job, logs), count, announce)
+                stack.callback(jobs.cancel, lambda: bool(client.nthreads()))
+            yield client, keeper
 
-    def _queued(self, count: int, logs: Path) -> Any:
+    def _queued(self, logs: Path) -> Any:
+        """A scheduler with no workers. Dask would not notice a job that fails to become one."""
         import dask_jobqueue
 
-        kind = getattr(dask_jobqueue, _QUEUES[self._kind])
+        kind = getattr(dask_jobqueue, _QUEUES[self._kind].cluster_name)
         if not which(command := kind.job_cls.submit_command):
             raise InputError(f"{command} is not installed here. Run from a submit node.")
         options: dict[str, Any] = _JOB_DEFAULTS[self._kind] | self._options
@@ -110,7 +121,9 @@ class Cluster:
             raise InputError(f"{logs}: job scripts need a path without spaces or signs. Use one.")
         # A scheduler on loopback has its workers on this machine, so they stay on loopback too.
         address = ["--host", "127.0.0.1"] if host.get("host") == "127.0.0.1" else []
-        cluster = kind(
+        # The queue enforces the memory. At 80% of a limit, Dask would pause a worker for good.
+        extra = ["--memory-limit", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        return kind(
             **{key.replace("-", "_"): value for key, value in options.items()},
             **{
                 "cores": 1,
@@ -120,35 +133,11 @@ class Cluster:
                 "job_name": "gr-plugins",
             },
             scheduler_options=_NO_PAGES | host,
-            worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0", *address],
+            worker_extra_args=[*extra, *address],
             log_directory=str(logs),
             shared_temp_directory=str(logs),
             silence_logs=logging.CRITICAL,
         )
-        cluster.adapt(minimum=count, maximum=count)  # replaces jobs that reach their time limit
-        return cluster
-
-
-def _written(logs: Path) -> set[Path]:
-    return {path for path in logs.glob("*.err") if path.stat().st_size}
-
-
-def _await_a_worker(
-    client: Any, new_logs: Callable[[], set[Path]], announce: Callable[[str], None]
-) -> None:
-    """A queue may take hours to start a job. One that has started must soon connect."""
-    if not client.nthreads():
-        announce("Waiting for the first worker.")
-    deadline = float("inf")
-    while not client.nthreads():
-        if logs := new_logs():
-            deadline = min(deadline, time.monotonic() + _PATIENCE)
-            if time.monotonic() >= deadline:
-                raise InputError(
-                    f"jobs start, but no worker connects. See {min(logs)}, and check python, "
-                    "job-script-prologue and interface in [cluster]."
-                )
-        time.sleep(0.2)
 
 
 def _local(count: int) -> Any:
@@ -167,18 +156,51 @@ def _local(count: int) -> Any:
 
 
 def outcomes(
-    client: Any, events: Sequence[Event], work: Callable[[Event], Outcome]
+    client: Any,
+    keeper: Keeper,
+    events: Sequence[Event],
+    work: Callable[[Event], Outcome],
+    on_first_worker: Callable[[], None],
 ) -> Iterator[tuple[Event, Outcome]]:
     """As they end. Dask gives a lost worker's event to another, three times at most."""
-    keys = [f"event-{uuid4().hex}" for _ in events]
-    waiting = dict(zip(keys, events, strict=True))
-    for future in as_completed(client.map(work, events, key=keys), loop=client.loop):
-        try:
-            outcome = future.result()
-        except KilledWorker:
-            outcome = Outcome([], "it killed every worker that tried it. Give them more memory.")
-        except CancelledError, OSError:
-            raise InputError("the scheduler was lost. Run this again to resume.") from None
-        except Exception as error:  # most often, a worker that cannot import what it was sent
-            outcome = Outcome([], f"a worker raised {error!r}. Check what it has installed.")
-        yield waiting.pop(future.key), outcome
+    waiting: dict[str, Event] = {}
+    ended = as_completed(loop=client.loop)
+
+    def submit(some: Sequence[Event]) -> None:
+        keys = [f"event-{uuid4().hex}" for _ in some]
+        waiting.update(zip(keys, some, strict=True))
+        ended.update(client.map(work, some, key=keys))
+
+    submit(events)
+    due, succeeded, started = 0.0, 0, False
+    while waiting:
+        for future in ended.next_batch(block=False):
+            event = waiting.pop(future.key)
+            if outcome := _outcome(future):
+                succeeded += not outcome.error
+                yield event, outcome
+            elif client.status == "running":
+                future.release()
+                submit([event])  # if it had finished, the next worker only reads its rows
+            else:
+                raise InputError("the scheduler was lost. Run this again to resume.")
+        if waiting and time.monotonic() >= due:
+            workers = list(client.scheduler_info(n_workers=-1).get("workers", {}).values())
+            if workers and not started:
+                started = True
+                on_first_worker()
+            keeper.tend(workers, len(waiting), succeeded)
+            due = time.monotonic() + _TICK
+        time.sleep(0.02)
+
+
+def _outcome(future: Any) -> Outcome | None:
+    """None if it was lost, with its worker or the scheduler, before it could be fetched."""
+    try:
+        return future.result(timeout=_FETCH) if future.status != "lost" else None
+    except KilledWorker:
+        return Outcome([], "every worker that tried it was lost. Give them more memory or time.")
+    except Exception as error:  # most often, a worker that cannot import what it was sent
+        if future.status != "error" and isinstance(error, CancelledError | OSError):
+            return None
+        return Outcome([], f"a worker raised {error!r}. Check what it has installed.")

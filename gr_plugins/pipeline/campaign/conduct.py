@@ -1,8 +1,10 @@
 """A campaign from top to bottom: plan, run what is left, combine, report."""
 
+import json
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
@@ -16,9 +18,12 @@ from ...combine import Combination, combine
 from ...combine import Event as Samples
 from ...errors import InputError, blaming
 from ...files import locked, read_settings, write_text
+from ...inference.results import versions
 from ...priors import as_prior
+from ...report.campaign_cautions import cautioned_events, cautions_of, results_by_versions
 from ...report.campaign_page import Combined, conclusion, report_files, write_campaign_page
 from ...report.combination_page import remove_combination
+from ...theories.registry import GR
 from ..display import quiet_bilby
 from ..export import export
 from ..stage import keeping_cosmology
@@ -26,14 +31,25 @@ from .cluster import Cluster, outcomes
 from .plan import Event, plan_events
 from .progress import Countdown
 from .settings import Settings, parse_settings
+from .stamps import versions_text
 from .table import Row, as_table, write_table
-from .work import Outcome, analyse_event, finished, reopened, result_path, write_analysis
+from .work import (
+    Outcome,
+    analyse_event,
+    finished,
+    outdated_theories,
+    reopened,
+    result_path,
+    write_analysis,
+)
 
 
 @dataclass(frozen=True)
 class Campaign:
     """The outcome of a campaign. Print it for a summary."""
 
+    cautions: tuple[str, ...]
+    """Reasons to doubt the numbers: how many events have them, and examples."""
     table: pd.DataFrame
     """A row for each hypothesis of each event. `result` is its file, from the outdir."""
     failures: dict[str, str]
@@ -52,6 +68,18 @@ class Campaign:
             raise InputError(found[0].note)
         return found[0].combination
 
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds."""
+        return {
+            "format_version": 1,
+            "cautions": list(self.cautions),
+            "events_with_cautions": cautioned_events(self.table),
+            "conclusion": conclusion(self.table, self.combined),
+            "failures": self.failures,
+            "notes": _notes(self.table, self.combined),
+            "results_by_versions": results_by_versions(self.table),
+        }
+
     def __str__(self) -> str:
         causes: dict[str, list[str]] = {}
         for name, error in self.failures.items():
@@ -61,11 +89,20 @@ class Campaign:
             for error, names in list(causes.items())[:10]
         ]
         paragraphs = [
+            [f"Caution: {caution}" for caution in self.cautions],
             [conclusion(self.table, self.combined)],
-            [*failures, *dict.fromkeys(f"Note: {c.note}" for c in self.combined if c.note)],
+            [*failures, *(f"Note: {note}" for note in _notes(self.table, self.combined))],
             [f"Wrote {path}" for path in self.files],
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _notes(table: pd.DataFrame, combined: list[Combined]) -> list[str]:
+    notes = list(dict.fromkeys(entry.note for entry in combined if entry.note))
+    made, installed = list(results_by_versions(table)), versions_text(versions())
+    if len(made) == 1 and made != [installed]:  # several are a caution
+        notes.append(f"{made[0]} made these results. This command has {installed}.")
+    return notes
 
 
 def _read(ini: str | Path, **options: int | None) -> Settings:
@@ -107,14 +144,18 @@ def campaign(
         files = [write_table(table, outdir / "table.csv")]
         failures = {e.name: error for e in events if (error := ended[e.name].error)}
         with threadpool_limits(1), quiet_bilby():
-            combined = list(_combinations(settings, events, ended, without_failed))
+            combined = list(_combinations(settings, events, ended, table, without_failed))
             files.append(_report(settings, events, table, combined, outdir))
-    return Campaign(table, failures, combined, outdir, tuple(files))
+        files.append(outdir / "summary.json")
+        cautions = tuple(cautions_of(table))
+        outcome = Campaign(cautions, table, failures, combined, outdir, tuple(files))
+        write_text(files[-1], json.dumps(outcome.summary(), indent=1) + "\n")
+    return outcome
 
 
 def _remove_summaries(outdir: Path) -> None:
     """They would speak for events that are about to change."""
-    for path in (*report_files(outdir), outdir / "table.csv"):
+    for path in (outdir / "summary.json", *report_files(outdir), outdir / "table.csv"):
         path.unlink(missing_ok=True)
     for folder in outdir.glob("combinations/*/"):
         remove_combination(folder)
@@ -133,12 +174,17 @@ def run_events(
     """By name. A cluster starts only if there is something left to do."""
     ended = {event.name: outcome for event in events if (outcome := finished(event))}
     if pending := [event for event in events if event.name not in ended]:
-        with (
-            Countdown(len(pending), len(events), progress) as countdown,
-            cluster.client(len(pending), outdir, countdown.announce) as client,
-        ):
-            countdown.start_clock()
-            for event, outcome in outcomes(client, pending, work):
+        outdated = Counter(name for event in pending for name in outdated_theories(event))
+        with Countdown(len(pending), len(events), progress) as countdown, ExitStack() as stack:
+            for name, count in outdated.items():
+                countdown.announce(
+                    f"{name} has changed, or was not recorded, so what depends on it runs again "
+                    f"in {count:,} of the events."
+                )
+            client, keeper = stack.enter_context(
+                cluster.client(len(pending), outdir, countdown.announce)
+            )
+            for event, outcome in outcomes(client, keeper, pending, work, countdown.start_clock):
                 if not (outcome.error or event.folder.is_dir()):
                     raise InputError(f"the workers do not share {outdir}. Use a shared outdir.")
                 ended[event.name] = outcome
@@ -163,12 +209,17 @@ def _rows(event: Event, outcome: Outcome, outdir: Path) -> Iterator[Row]:
 
 
 def _combinations(
-    settings: Settings, events: list[Event], ended: dict[str, Outcome], without_failed: bool
+    settings: Settings,
+    events: list[Event],
+    ended: dict[str, Outcome],
+    table: pd.DataFrame,
+    without_failed: bool,
 ) -> Iterator[Combined]:
     """For each grid point with several events, and each deviation of each theory."""
     groups: dict[str, list[Event]] = {}
     for event in events if settings.options.combine else ():
         groups.setdefault(event.group, []).append(event)
+    by_group = table.groupby("group")
     for group, members in ((g, members) for g, members in groups.items() if len(members) > 1):
         failed = [event.name for event in members if ended[event.name].error]
         sampled: dict[tuple[str, str], list[Event]] = {}
@@ -177,7 +228,9 @@ def _combinations(
                 for key in (key for key in row if key.startswith("parameter")):
                     sampled.setdefault((row["theory"], row[key]), []).append(event)
         for (theory, parameter), used in sampled.items():
-            entry = Combined(group, theory, parameter, None, "")
+            rows = by_group.get_group(group)
+            cautions = cautions_of(rows[rows["theory"].isin([GR, theory])])
+            entry = Combined(group, theory, parameter, None, "", tuple(cautions))
             if failed and not without_failed:
                 note = (
                     f"{group or 'the campaign'} is not combined, since {len(failed):,} of its "
@@ -199,6 +252,7 @@ def _combine(settings: Settings, entry: Combined, used: list[Event], failed: lis
             )
     except InputError as error:
         return replace(entry, note=f"{entry.title} cannot be combined: {error}")
+    found = replace(found, notes=(*entry.cautions, *found.notes))
     if not failed:
         return replace(entry, combination=found)
     note = f"{entry.title} leaves out these failed events: {', '.join(failed)}."
@@ -215,7 +269,8 @@ def _report(
     command = f"gr-plugins campaign {quote(str(settings.path))}"
     for key in ("seed", "draws", "repeats"):
         command += "" if (value := getattr(settings.options, key)) is None else f" --{key} {value}"
-    arguments = settings.label, table, combined, outdir, command, settings.text
+    notes = _notes(table, combined)
+    arguments = settings.label, table, combined, outdir, command, settings.text, notes
     if not (table["status"] == "finished").any():
         return write_campaign_page(*arguments, None)
     loudest = table["event"][table["ln_bayes_factor_vs_noise"].idxmax()]
