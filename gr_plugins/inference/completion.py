@@ -8,6 +8,7 @@ import pandas as pd
 from ..arrays import Array, Columns
 from ..priors import ln_prob
 from ..sources.parameters import free_keys, with_derived
+from .extrinsic import PSI_PERIOD
 from .integrand import Integrand
 from .orbital_phase import posterior_phases
 
@@ -34,6 +35,9 @@ def assemble(
 def complete(integrand: Integrand, columns: Columns, rng: np.random.Generator) -> Columns:
     """Adds to assembled points their fixed values, phase, SNRs and ln likelihood ratio."""
     size = len(columns[integrand.extrinsic.time_key])
+    if (copies := integrand.extrinsic.psi_copies) > 1:
+        psi = columns["psi"] + PSI_PERIOD * rng.integers(copies, size=size)
+        columns = columns | {"psi": np.minimum(psi, integrand.priors["psi"].maximum)}
     response = integrand.extrinsic.response(columns, size)
     templates = {key: columns[key] for key in integrand.sampled}
     distance: Any = columns.get("luminosity_distance", integrand.intrinsic.distance(templates))

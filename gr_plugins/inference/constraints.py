@@ -62,9 +62,9 @@ class Constraints:
         part = self.convert({key: draws[key] for key in parameters if key in draws})
         return [key for key in self.keys if np.all(whole[key] == part[key])]
 
-    @property
-    def involve_distance(self) -> bool:
-        return self.decided_by({*self._priors} - {"luminosity_distance"}) != self.keys
+    def involve(self, parameters: Collection[str]) -> bool:
+        """Whether any constraint depends on one of these parameters."""
+        return self.decided_by({*self._priors} - {*parameters}) != self.keys
 
     @cached_property
     def _verdicts(self) -> Columns:

@@ -14,7 +14,9 @@ from bilby.core.prior import Uniform
 
 from ..arrays import Array, Columns
 from ..priors import ln_prob, support
-from ..sources.parameters import INCLINATIONS, fixed_values, free_keys, sky_keys
+from ..sources.parameters import INCLINATIONS, fixed_values, free_keys, sky_keys, whole_periods
+
+PSI_PERIOD = np.pi / 2
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,16 @@ class ExtrinsicSpace:
     detectors, which makes their ring of equal delay a straight line.
     """
 
-    def __init__(self, exact: Any, priors: Any, ranking: Array, orders: Array) -> None:
+    def __init__(
+        self, exact: Any, priors: Any, ranking: Array, orders: Array, psi_constrained: bool
+    ) -> None:
         """`exact` is bilby's likelihood, for its frames. `ranking` is best detector first.
 
         `orders` holds the m of each of a template's components.
         """
         self._orders = orders
         network = exact.interferometers
-        self.priors, self._fixed = priors, fixed_values(priors)
+        self.priors, self._fixed = dict(priors), fixed_values(priors)
         self._tensors = np.array([ifo.geometry.detector_tensor for ifo in network])
         self._places = np.array([ifo.geometry.vertex for ifo in network]) / lal.C_SI
         clock = exact.reference_ifo
@@ -68,12 +72,13 @@ class ExtrinsicSpace:
             turned = np.array([to_earth(*axis, exact.reference_frame) for axis in axes])
             self._frame = _unit_vectors(*turned.T)
 
-        phase = priors["phase"]
         self.phase_period = 2 * np.pi if np.ptp(orders) else np.pi
-        periods = (phase.maximum - phase.minimum) / self.phase_period
-        self.integrates_phase = bool(
-            type(phase) is Uniform and periods > 0.5 and abs(periods - round(periods)) < 1e-3
-        )
+        self.integrates_phase = bool(whole_periods(priors["phase"], self.phase_period))
+        alike = self.integrates_phase and not np.ptp(orders) and not psi_constrained
+        self.psi_copies = max(alike * whole_periods(priors["psi"], PSI_PERIOD), 1)
+        """A quarter turn of ψ only changes the sign, as one of φ does. One copy is sampled."""
+        if self.psi_copies > 1:
+            self.priors["psi"] = Uniform(priors["psi"].minimum, priors["psi"].minimum + PSI_PERIOD)
         inclination = INCLINATIONS if len(orders) == 1 else ()
         angles = [*self._sky, *inclination, "psi", *(() if self.integrates_phase else ("phase",))]
         self.keys = [key for key in angles if key in free_keys(priors)]

@@ -10,11 +10,12 @@ from ..arrays import Array, Columns
 from ..priors import support
 from ..sources import model_of
 from ..sources.baseline import Components, Harmonic
+from ..sources.marginalisation import distance_range
 from .calibration import Calibration
 from .component_filter import ComponentFilter, envelope_error
 from .constraints import Constraints
 from .extrinsic import ExtrinsicSpace
-from .intrinsic import IntrinsicSpace, distance_range
+from .intrinsic import IntrinsicSpace
 from .matched_filter import MatchedFilter, Resolution, Spectra
 from .mixture import Histogram
 from .orientation import Arrival, FaceOn, SkyLed
@@ -38,7 +39,7 @@ class Integrand:
         """The m of each of a template's components."""
         self.oriented = len(self.orders) > 1
         self.intrinsic = IntrinsicSpace(
-            self.model, priors, self.constraints.involve_distance, self.oriented
+            self.model, priors, network, self.constraints, self.oriented
         )
         self.calibration = Calibration(network, priors)
         self.sampled = self.intrinsic.priors | self.calibration.priors
@@ -52,7 +53,9 @@ class Integrand:
         self._spectra = Spectra.of(network, self.model.baseline.band(self.settings), epoch)
         examples = self.intrinsic.draw(32, np.random.default_rng(0))
         reach = self._spectra.inverse_noise @ self._typical_amplitude(examples) ** 2
-        self.extrinsic = ExtrinsicSpace(exact, priors, np.argsort(-reach), self.orders)
+        self.extrinsic = ExtrinsicSpace(
+            exact, priors, np.argsort(-reach), self.orders, self.constraints.involve(["psi"])
+        )
         self.guide = int(np.argmax(reach))
         """The detector whose series proposes arrival times."""
         self.arrival: Arrival | None = None

@@ -17,49 +17,53 @@ from scipy.special import ndtr
 from ..arrays import Array, Columns, Values
 from ..priors import ln_prob, support
 from ..sources import Model
+from ..sources.marginalisation import (
+    PROBES,
+    distance_is_independent,
+    distance_range,
+    effect_depends_on_distance,
+    probe_draws,
+    probe_frequencies,
+)
 from ..sources.parameters import (
     DISTANCES,
     INCLINATIONS,
     MASSES,
     SPINS,
     TIDES,
-    draw_unconstrained,
     fixed_values,
     free_keys,
     to_source_arguments,
     with_distances,
 )
 from ..theories import Binary, Parameter
+from .constraints import Constraints
 from .mixture import Histogram
 from .spins import TiltedSpin, ln_normal, to_normal
 
-
-def distance_range(priors: Any) -> Array:
-    """The least and greatest luminosity distance. A lower edge of zero is raised a little."""
-    [key] = (key for key in (*free_keys(priors), *fixed_values(priors)) if key in DISTANCES)
-    low, high = with_distances({key: np.array(support(priors[key]))})["luminosity_distance"]
-    return np.array([max(low, 1e-6 * high), high])
+_INSPIRAL = 50.0  # Hz
 
 
 class EffectiveDeviation:
     """The one sampled deviation, as its value at the reference distance."""
 
-    def __init__(self, model: Model, parameter: Parameter, priors: Any) -> None:
+    def __init__(self, model: Model, parameter: Parameter, priors: Any, network: Any) -> None:
         self.parameter, self._theory = parameter, model.theory
         self.true_prior = priors[parameter.name]
-        draws = to_source_arguments(draw_unconstrained(priors, 33, np.random.default_rng(0)))
+        draws, frequency = probe_draws(priors), probe_frequencies(network)
         self.reference_distance = float(np.median(draws["luminosity_distance"]))
-        self._example = {name: np.ravel(draws[name])[0] for name in model.arguments}
-        self._example[parameter.name] = np.median(np.abs(draws[parameter.name]))
+        # The example is a binary, and a frequency, at which the theory does change the phase.
+        typical = draws | {parameter.name: np.median(np.abs(draws[parameter.name]))}
+        acts = model.change(frequency, typical)[0] != 0
+        row = int(np.argmax(acts.sum(axis=0)))
+        self._example = {n: np.broadcast_to(typical[n], PROBES)[row] for n in model.arguments}
+        acting = frequency[acts[:, row], 0]
+        self._frequency = min(acting, key=lambda f: abs(f - _INSPIRAL), default=_INSPIRAL)
 
-        frequency = np.geomspace(20, 200, 5)[:, None]
-        self.coupled = depends_on_distance(model, priors)
+        self.coupled = effect_depends_on_distance(model, priors, network)
         moved = draws | {"luminosity_distance": self.reference_distance}
         moved[parameter.name] = draws[parameter.name] * self.scale(draws["luminosity_distance"])
-        shifted, drawn = (
-            np.broadcast_arrays(self._phase(frequency, c), self._amplitude(frequency, c))
-            for c in (moved, draws)
-        )
+        shifted, drawn = (model.change(frequency, columns) for columns in (moved, draws))
         self.exact = not self.coupled or np.allclose(shifted, drawn, rtol=1e-9, atol=0)
         """Whether the effective value does stand in for the true value and the distance."""
 
@@ -73,20 +77,16 @@ class EffectiveDeviation:
             kind = LogUniform if reach.min() > 0 else Uniform
             self.prior = kind(reach.min(), reach.max(), self.name, unit=parameter.unit)
 
-    def _phase(self, frequency: Values, columns: Columns) -> Values:
+    def _phase(self, columns: Columns) -> Values:
         binary, values = Binary.from_parameters(columns), self._theory.own(columns)
-        return self._theory.phase(frequency, binary, **values)
-
-    def _amplitude(self, frequency: Values, columns: Columns) -> Values:
-        binary, values = Binary.from_parameters(columns), self._theory.own(columns)
-        return self._theory.amplitude(frequency, binary, **values)
+        return self._theory.phase(self._frequency, binary, **values)
 
     def scale(self, distance: Values) -> Values:
         """The effective value over the true one."""
         if not self.coupled:
             return np.ones_like(distance)
         there, here = (
-            self._phase(50.0, self._example | {"luminosity_distance": place})
+            self._phase(self._example | {"luminosity_distance": place})
             for place in (distance, self.reference_distance)
         )
         with np.errstate(invalid="ignore"):  # a theory may change only the amplitude
@@ -104,15 +104,9 @@ class EffectiveDeviation:
     def gain(self, arguments: Columns) -> Values:
         """The phase for a unit of strength, over that of an example binary."""
         unit = {self.parameter.name: self._example[self.parameter.name]}
-        own, example = self._phase(50.0, arguments | unit), self._phase(50.0, self._example)
+        own, example = self._phase(arguments | unit), self._phase(self._example)
         with np.errstate(all="ignore"):  # NaN where only LAL knows the phase
             return np.abs(np.divide(own, example))
-
-
-def depends_on_distance(model: Model, priors: Any) -> bool:
-    """Whether the theory's effect changes across the prior on distance."""
-    draws = to_source_arguments(draw_unconstrained(priors, 8, np.random.default_rng(0)))
-    return bool(np.ptp(distance_range(priors))) and model.depends_on_distance(draws)
 
 
 class IntrinsicSpace:
@@ -123,19 +117,20 @@ class IntrinsicSpace:
     """
 
     def __init__(
-        self, model: Model, priors: Any, distance_constrained: bool, oriented: bool
+        self, model: Model, priors: Any, network: Any, constraints: Constraints, oriented: bool
     ) -> None:
         """An `oriented` template has its own inclination, and may have tilted spins."""
         free = free_keys(priors)
         self.fixed = fixed_values(priors)
         sampled = [parameter for parameter in model.theory.parameters if parameter.name in free]
-        deviation = EffectiveDeviation(model, sampled[0], priors) if len(sampled) == 1 else None
+        deviation = None
+        if len(sampled) == 1:
+            deviation = EffectiveDeviation(model, sampled[0], priors, network)
         self.deviation = deviation if deviation and deviation.exact else None
         self.integrates_distance = (
-            "luminosity_distance" in free
-            and not distance_constrained
-            and not any(key.endswith("_source") for key in (*free, *self.fixed))
-            and (self.deviation is not None or not depends_on_distance(model, priors))
+            distance_is_independent(priors)
+            and not constraints.involve(["luminosity_distance"])
+            and bool(self.deviation or not effect_depends_on_distance(model, priors, network))
         )
         self._any_distance = float(distance_range(priors)[1])
 
@@ -161,7 +156,7 @@ class IntrinsicSpace:
         """The coordinates that leave the chirp alone. Their prior is about a unit normal."""
         self._gain_varies = False
         if self.deviation:
-            draws = to_source_arguments(draw_unconstrained(priors, 8, np.random.default_rng(0)))
+            draws = probe_draws(priors)
             draws["luminosity_distance"] = self.deviation.reference_distance
             gains = self.deviation.gain(draws)
             self._gain_varies = bool(np.all(gains > 0) and np.ptp(gains) > 1e-6)

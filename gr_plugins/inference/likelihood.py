@@ -13,6 +13,7 @@ from ..arrays import Array, Columns
 from ..errors import InputError
 from ..sources import model_of
 from ..sources.parameters import dependent_keys, draw_unconstrained, free_keys, to_source_arguments
+from ..theories.cosmology import CarriedCosmology
 from .calibration import PREFIX
 from .coherent_sum import Effort
 from .completion import as_table, assemble, complete
@@ -107,7 +108,7 @@ class FastLikelihood(GravitationalWaveTransient):
         require_fast_path(self.exact, full)
         super().__init__(interferometers, waveform_generator, priors=full, **frames)
         self.integrand = Integrand(self.exact, full)
-        self._seed = seed
+        self._seed, self._cosmology = seed, CarriedCosmology()
 
         sampled = self.integrand.sampled
         self._marginalized_parameters = [key for key in free_keys(full) if key not in sampled]

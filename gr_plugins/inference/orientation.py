@@ -14,14 +14,13 @@ import numpy as np
 
 from ..arrays import Array
 from ..priors import ln_prob, support
-from .extrinsic import ExtrinsicSpace
+from .extrinsic import PSI_PERIOD, ExtrinsicSpace
 from .mixture import GaussianMixture
 from .proposal import Density, Proposal
 from .series import Series
 from .weights import tempered, thinned
 
 _TEMPERATURE = 2.0  # other templates see slightly other amplitudes
-_BRANCH = np.pi / 2  # ψ is known only up to multiples of this
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class SkyLed:
     @property
     def _branches(self) -> tuple[float, int]:
         low, high = support(self.space.priors["psi"])
-        return low, int(np.ceil((high - low) / _BRANCH - 1e-3))
+        return low, int(np.ceil((high - low) / PSI_PERIOD - 1e-3))
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         sky = (self.sky or self.space).draw(size, rng)[:, :2]
@@ -85,8 +84,8 @@ class SkyLed:
         right, left = np.linalg.solve(form, pull + np.linalg.cholesky(form) @ noise)[..., 0].T
         inclination = 2 * np.arctan(np.abs(left / right) ** 0.25)
         low, count = self._branches
-        psi = low + (-np.angle(left / right) / 4 - low) % _BRANCH
-        psi += _BRANCH * rng.integers(count, size=size)
+        psi = low + (-np.angle(left / right) / 4 - low) % PSI_PERIOD
+        psi += PSI_PERIOD * rng.integers(count, size=size)
         key = self.space.keys[2]
         values = {key: np.cos(inclination) if "cos" in key else inclination, "psi": psi}
         quantiles = [self.space.priors[key].cdf(value) for key, value in values.items()]

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import bilby
-import numpy as np
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..errors import InputError, suggestion
@@ -19,7 +18,6 @@ from ..inference.constraints import Constraints
 from ..inference.fingerprint import fingerprint
 from ..inference.importance import solve
 from ..inference.integrand import Integrand
-from ..inference.intrinsic import depends_on_distance
 from ..inference.likelihood import FastLikelihood, require_fast_path
 from ..inference.nautilus import Nautilus
 from ..inference.prior_checks import copy_priors
@@ -27,6 +25,7 @@ from ..inference.results import attach_record, extend_record, fill_result
 from ..inference.rounds import Progress, Unsupported
 from ..inference.sampler import FastSampler, check_sampler_settings, check_samples
 from ..sources import Model, generate_all_parameters, model_of
+from ..sources.marginalisation import bilby_may_marginalise
 from ..sources.parameters import constraint_keys, fixed_values, free_keys
 
 
@@ -165,19 +164,11 @@ def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
 
 
 def safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:
-    """bilby does not check that its marginalisations hold. Sampling instead is always right."""
-    model, priors = job.model, job.priors
-    free, phase = free_keys(priors), priors.get("phase")
-    valid = {
-        "phase": type(phase) is bilby.core.prior.Uniform
-        and abs(np.sin(phase.width)) < 1e-3 < phase.width
-        and model.baseline.phase_is_a_factor(job.exact.waveform_generator.waveform_arguments),
-        "time": "geocent_time" in free,
-        "distance": "luminosity_distance" in free
-        and not any(key.endswith("_source") for key in free)
-        and not Constraints(priors, model.theory).involve_distance
-        and not depends_on_distance(model, priors),
-    }
+    """The flags that were asked for, less those that would be wrong."""
+    model = job.model
+    valid = bilby_may_marginalise(
+        model, job.priors, job.exact, Constraints(job.priors, model.theory)
+    )
     for name in job.method.marginalise:
         if not valid[name] and job.method.bilby_likelihood:
             announce(f"{model.theory_name} samples {name}: bilby's marginalisation would be wrong.")

@@ -15,7 +15,9 @@ from bilby.gw.likelihood import GravitationalWaveTransient, MBGravitationalWaveT
 from ..arrays import Array, Columns
 from ..errors import InputError
 from ..theories import Binary
+from ..theories.cosmology import CarriedCosmology
 from .baseline import Settings
+from .marginalisation import changes_with_distance, source_frame_masses
 
 if TYPE_CHECKING:
     from .model import Model
@@ -49,11 +51,9 @@ def guard(model: Model, parameters: Columns, settings: Settings, strain: Any) ->
     if not frames or hasattr(frames[0][1], "reconstruct"):
         return
     frame, likelihood = frames[0]
-    if likelihood.distance_marginalization and model.depends_on_distance(parameters):
-        raise InputError(
-            f"bilby's distance marginalisation is wrong for {model.theory_name}, whose effect "
-            f"changes with distance. Set distance-marginalization = False, {_USE_OURS}."
-        )
+    vars(likelihood).setdefault("_gr_plugins_cosmology", CarriedCosmology())
+    if likelihood.distance_marginalization:
+        _check_distance(model, parameters, likelihood)
     if likelihood.phase_marginalization and not model.baseline.phase_is_a_factor(settings):
         raise InputError(
             "bilby's phase marginalisation is wrong for a waveform that may have higher modes. "
@@ -69,6 +69,21 @@ def guard(model: Model, parameters: Columns, settings: Settings, strain: Any) ->
         if isinstance(likelihood, MBGravitationalWaveTransient):
             _check_bands(model, parameters, likelihood, point["geocent_time"])
         _spot_check(model, parameters, settings, strain, likelihood, point)
+
+
+def _check_distance(model: Model, parameters: Columns, likelihood: Any) -> None:
+    remedy = f"Set distance-marginalization = False, {_USE_OURS}."
+    if masses := source_frame_masses(likelihood.priors):
+        raise InputError(
+            f"bilby's distance marginalisation is wrong with a prior on {masses[0]}, which makes "
+            f"the detector-frame masses change with distance. {remedy}"
+        )
+    distances = likelihood._distance_array[[1, -1]]  # the first may be zero
+    if changes_with_distance(model, parameters, distances, likelihood.interferometers):
+        raise InputError(
+            f"bilby's distance marginalisation is wrong for {model.theory_name}, whose effect "
+            f"changes with distance. {remedy}"
+        )
 
 
 def _check_bands(model: Model, parameters: Columns, likelihood: Any, time: float) -> None:

@@ -135,18 +135,11 @@ class Model:
             signal.envelope[:, index] *= np.atleast_2d(amplitude)[:, None]
         return signal
 
-    def depends_on_distance(self, parameters: Columns) -> bool:
-        """Whether the theory's effect on any of these binaries changes with distance."""
-        near, far = (
-            np.broadcast_arrays(
-                *_change(self.theory.parts, np.array([[25.0], [100.0]]), binary, parameters, 2)
-            )
-            for binary in (
-                Binary.from_parameters(parameters | {"luminosity_distance": distance})
-                for distance in (100.0, 1000.0)
-            )
-        )
-        return not np.allclose(near, far, rtol=1e-12, atol=0)
+    def change(self, frequency: Array, parameters: Columns) -> Array:
+        """δΨ and the amplitude factor, stacked. Frequencies are a column, and binaries a row."""
+        binary = Binary.from_parameters(parameters)
+        changes = _change(self.theory.parts, frequency, binary, parameters, 2)
+        return np.array(np.broadcast_arrays(*changes, frequency, binary.mass_1)[:2])
 
     def arrival_times(self, low: float, high: float, binary: Binary, values: Columns) -> Array:
         """When frequencies across a band arrive, in seconds after the GR coalescence.

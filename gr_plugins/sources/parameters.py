@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from bilby.core.prior import Constraint, JointPrior
+from bilby.core.prior import Constraint, JointPrior, Uniform
 from bilby.gw import conversion
 
 from ..arrays import Columns
@@ -48,6 +48,12 @@ def constraint_keys(priors: Any) -> list[str]:
 def fixed_values(priors: Any) -> Columns:
     others = {*free_keys(priors), *constraint_keys(priors)}
     return {key: float(prior.peak) for key, prior in priors.items() if key not in others}
+
+
+def whole_periods(prior: Any, period: float) -> int:
+    """How many periods a uniform prior spans. Zero for any other prior, or a fraction of one."""
+    periods = prior.width / period if type(prior) is Uniform else 0
+    return round(periods) if abs(periods - round(periods)) < 1e-3 else 0
 
 
 def dependent_keys(priors: Any) -> list[str]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from bilby.gw.cosmology import get_cosmology
+from bilby.gw.cosmology import get_cosmology, set_cosmology
 from scipy.integrate import cumulative_simpson
 
 from ..arrays import Array, Values
@@ -41,6 +41,21 @@ def _luminosity_distances(key: _Key) -> Array:
 def _current() -> _Key:
     cosmology = get_cosmology()
     return _Key(id(cosmology), cosmology)
+
+
+class CarriedCosmology:
+    """Takes the current cosmology to any process that its owner is pickled for.
+
+    bilby's pools start by forkserver, so their workers would otherwise have the default one.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (get_cosmology(),)
+
+
+def _arrive(cosmology: Any) -> CarriedCosmology:
+    set_cosmology(cosmology)
+    return CarriedCosmology()
 
 
 def redshift(luminosity_distance: Values) -> Values:

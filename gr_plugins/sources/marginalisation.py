@@ -1,0 +1,86 @@
+"""Which parameters may be integrated out: the one rule for the fast path and for bilby.
+
+The signal must depend on the parameter only by its known factor (1/D, exp(2iφ) or a delay), and
+the priors on the others must not depend on it.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Array, Columns
+from ..priors import support
+from .parameters import (
+    DISTANCES,
+    constraint_keys,
+    draw_unconstrained,
+    fixed_values,
+    free_keys,
+    to_source_arguments,
+    whole_periods,
+    with_distances,
+)
+
+if TYPE_CHECKING:
+    from .model import Model
+
+PROBES = 64
+"""Draws from the priors at which a theory is probed."""
+
+
+def distance_range(priors: Any) -> Array:
+    """The least and greatest luminosity distance. A lower edge of zero is raised a little."""
+    [key] = (key for key in (*free_keys(priors), *fixed_values(priors)) if key in DISTANCES)
+    low, high = with_distances({key: np.array(support(priors[key]))})["luminosity_distance"]
+    return np.array([max(low, 1e-6 * high), high])
+
+
+def probe_frequencies(network: Any) -> Array:
+    """A column across the band, and below it as far as a theory is asked for higher modes."""
+    low = min(ifo.minimum_frequency for ifo in network)
+    high = max(ifo.maximum_frequency for ifo in network)
+    return np.geomspace(max(low, 1 / network.duration) / 2, high, 256)[:, None]
+
+
+def probe_draws(priors: Any) -> Columns:
+    return to_source_arguments(draw_unconstrained(priors, PROBES, np.random.default_rng(0)))
+
+
+def changes_with_distance(model: Model, draws: Columns, distances: Array, network: Any) -> bool:
+    """Whether the theory's effect on any of these binaries differs between the distances."""
+    frequency = probe_frequencies(network)
+    first, *others = (
+        model.change(frequency, draws | {"luminosity_distance": d}) for d in distances
+    )
+    return not np.allclose(others, first, rtol=1e-12, atol=0, equal_nan=True)
+
+
+def effect_depends_on_distance(model: Model, priors: Any, network: Any) -> bool:
+    low, high = distance_range(priors)
+    distances = np.geomspace(low, high, 4)
+    return changes_with_distance(model, probe_draws(priors), distances, network)
+
+
+def source_frame_masses(priors: Any) -> list[str]:
+    """Sampled or fixed, they tie the detector-frame masses to the distance."""
+    return [key for key in priors if key.endswith("_source") and key not in constraint_keys(priors)]
+
+
+def distance_is_independent(priors: Any) -> bool:
+    return "luminosity_distance" in free_keys(priors) and not source_frame_masses(priors)
+
+
+def bilby_may_marginalise(
+    model: Model, priors: Any, exact: Any, constraints: Any
+) -> dict[str, bool]:
+    """bilby does not check that its marginalisations hold. Sampling instead is always right."""
+    settings = exact.waveform_generator.waveform_arguments
+    return {
+        "phase": bool(whole_periods(priors.get("phase"), np.pi))
+        and model.baseline.phase_is_a_factor(settings)
+        and not constraints.involve(["phase"]),
+        "time": "geocent_time" in free_keys(priors) and not constraints.involve(["geocent_time"]),
+        "distance": distance_is_independent(priors)
+        and not constraints.involve(["luminosity_distance"])
+        and not effect_depends_on_distance(model, priors, exact.interferometers),
+    }
