@@ -1,5 +1,7 @@
 """Fitting the proposals to the posterior, and to the tails of the deviation's likelihood."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,11 +14,12 @@ from .integrand import Integrand
 from .marginal import draw_pool, terms
 from .mixture import MANY_DIMENSIONS, GaussianMixture, Histogram, HistogramLedMixture
 from .orientation import SkyLed
-from .proposal import Density, Proposal
-from .search import Peaks, Sketch
-from .weights import capped, effective_size, ln_sum, normalised, resample, tempered, thinned
+from .proposal import Density, Part, Proposal
+from .search import Sketch
+from .weights import capped, effective_size, ln_sum, normalised, tempered, thinned
 
 _FIT_POINTS = 3000
+_KEPT_SHARE = 0.2
 _TAIL_DEPTH = 25.0  # how far below its peak, in ln L, the deviation's likelihood is followed
 
 
@@ -39,22 +42,32 @@ def _fit_mixture(
 
 
 def _fit_angles(
-    integrand: Integrand, points: Array, ln_weights: Array, rng: np.random.Generator
+    integrand: Integrand,
+    points: Array,
+    ln_weights: Array,
+    rng: np.random.Generator,
+    kept: Sequence[Part] = (),
 ) -> Proposal:
     if not integrand.extrinsic.dimension:
         return Proposal()
     mixture, points, weights = _fit_mixture(points, ln_weights, rng)
-    if integrand.arrival is None:
-        return Proposal.fit(integrand.extrinsic, [mixture], [0.05, 0.5], points, weights)
-    sky = GaussianMixture.fit(points[:, :2], weights, 24, rng)
-    parts = [mixture, partial(SkyLed, integrand.arrival, sky), *integrand.sky_scouts]
-    return Proposal.fit(integrand.extrinsic, parts, [0.02, 0.1, 0.2, 0.05, 0.1], points, weights)
+    parts: list[Part] = [mixture]
+    floors = [0.05, 0.5]
+    if integrand.arrival is not None:
+        sky = GaussianMixture.fit(points[:, :2], weights, 24, rng)
+        parts += [partial(SkyLed, integrand.arrival, sky), *integrand.sky_scouts]
+        floors = [0.02, 0.1, 0.2, 0.05, 0.1]
+    floors += _kept_floors(kept)
+    return Proposal.fit(integrand.extrinsic, [*parts, *kept], floors, points, weights)
 
 
-def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -> Proposal:
-    """Narrows the prior on the angles, in tempered steps, to their posterior at the peaks."""
-    chosen = np.unique(resample(0.5 * peaks.loudness, 32 if integrand.oriented else 8, rng))
-    columns = integrand.intrinsic.parameters(peaks.points[chosen])
+def _kept_floors(kept: Sequence[Part]) -> list[float]:
+    return [_KEPT_SHARE / len(kept) for _ in kept]
+
+
+def first_angles(integrand: Integrand, templates: Array, rng: np.random.Generator) -> Proposal:
+    """Narrows the prior on the angles, in tempered steps, to their posterior at these templates."""
+    columns = integrand.intrinsic.parameters(templates)
     proposal = Proposal()
     if integrand.arrival:
         proposal = Proposal(integrand.sky_scouts, np.array([0.1, 0.6, 0.3]))
@@ -63,7 +76,7 @@ def first_angles(integrand: Integrand, peaks: Peaks, rng: np.random.Generator) -
         size = len(pool.points)
         ln_weights = np.full(size, -np.inf)
         for _, ln_terms, rows, _, _ in terms(
-            integrand, columns, len(chosen), pool, Effort(size), rng
+            integrand, columns, len(templates), pool, Effort(size), rng
         ):
             by_row = np.empty_like(ln_terms)
             np.put_along_axis(by_row, rows, ln_terms, axis=1)
@@ -150,10 +163,16 @@ def refit(
         if sketch.from_gr:
             parts.append(sketch.from_gr)
             floors.append(0.02)
-        templates = Proposal.fit(space, parts, floors, points, weights)
+        floors += _kept_floors(plan.kept_templates)
+        templates = Proposal.fit(space, [*parts, *plan.kept_templates], floors, points, weights)
 
     picked = joined.picks.angles
     angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)
-    proposal = _fit_angles(integrand, angles, np.repeat(ln_weights, picked.shape[1]), rng)
-    effort = rounds[-1].better_effort(plan.effort, integrand)
-    return Plan(templates, proposal, effort, NarrowedNormal.fit(joined.calibration, ln_weights))
+    by_pick = np.repeat(ln_weights, picked.shape[1])
+    return replace(
+        plan,
+        templates=templates,
+        angles=_fit_angles(integrand, angles, by_pick, rng, plan.kept_angles),
+        effort=rounds[-1].better_effort(plan.effort, integrand),
+        calibration=NarrowedNormal.fit(joined.calibration, ln_weights),
+    )

@@ -11,7 +11,7 @@ from .coherent_sum import Effort
 from .completion import assemble
 from .integrand import Integrand
 from .marginal import Picks, draw_pool, marginalise
-from .proposal import Proposal
+from .proposal import Part, Proposal
 from .weights import effective_size, ln_sum, normalised
 from .workers import Workers
 
@@ -29,6 +29,9 @@ class Plan:
     angles: Proposal
     effort: Effort
     calibration: NarrowedNormal
+    kept_templates: tuple[Part, ...] = ()
+    kept_angles: tuple[Part, ...] = ()
+    """What later searches found. Each refit keeps these, so that it loses none of their modes."""
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def solve(
         calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
         effort = Effort(terms=512 if integrand.oriented else 64)
         plan = Plan(templates, angles, effort, calibration)
-        rounds = Rounds(integrand, workers, plan, sketch, rng, progress)
+        rounds = Rounds(integrand, workers, plan, peaks, sketch, rng, progress)
         for refinements in range(_MOST_REFINEMENTS + 1):
             drawn = rounds.sample(samples)
             progress("checking", 0.95)
@@ -139,7 +139,7 @@ def _search(
     if integrand.oriented:
         progress("searching", 0.1)
         search = WholeSearch(integrand, angles, rng)
-        peaks = search.resume(workers, peaks, sketch)
+        peaks = search.resume(workers, peaks, Proposal(parts, np.array([0.25, 0.75])))
         angles, sketch = _tuned_angles(integrand, workers, peaks, rng), search.sketch(peaks)
         parts, shares = [*parts, sketch.gaussians], np.array([0.1, 0.2, 0.7])
     if gr_posterior is not None and (guess := from_gr(integrand, search, peaks, gr_posterior, rng)):
@@ -155,4 +155,5 @@ def _tuned_angles(
     integrand.tune(peaks.loudest, max(peaks.snr, 8))
     integrand.choose_guide(peaks.loudest)
     workers.refresh()
-    return first_angles(integrand, peaks, rng)
+    chosen = np.unique(resample(0.5 * peaks.loudness, 32 if integrand.oriented else 8, rng))
+    return first_angles(integrand, peaks.points[chosen], rng)

@@ -51,6 +51,11 @@ class Proposal:
             shares *= densities @ (weights / (shares @ densities))
         return cls(parts, np.add(floors, (1 - sum(floors)) * shares / shares.sum()))
 
+    def blended(self, parts: Sequence[Part], share: float) -> Proposal:
+        """With new parts, which take this share between them."""
+        new = np.full(len(parts), share / max(len(parts), 1))
+        return Proposal([*self.parts, *parts], np.append(self.shares * (1 - new.sum()), new))
+
     def draw(self, prior: Density, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Those of `size` points that the prior allows, shuffled, with ln(prior / proposal)."""
         counts = rng.multinomial(size, self.shares)

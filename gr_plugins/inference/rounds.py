@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
+from . import second_search
 from .adaptation import ln_design_weights, refit
 from .batches import Plan, Samples, draw_samples
 from .integrand import Integrand
-from .search import Sketch
+from .search import Peaks, Sketch
 from .weights import effective_size
 from .workers import Workers
 
@@ -21,6 +22,7 @@ Progress = Callable[[str, float], None]
 
 _ROUND = 2048
 _MOST_ROUNDS = 30
+_MOST_SEARCHES = 4
 _MOST_DRAWS_PER_SAMPLE = 400
 
 
@@ -35,6 +37,7 @@ class Rounds:
     integrand: Integrand
     workers: Workers
     plan: Plan
+    peaks: Peaks
     sketch: Sketch | None
     rng: np.random.Generator
     progress: Progress
@@ -54,7 +57,25 @@ class Rounds:
         self.plan = refit(self.integrand, rounds, self.plan, self.sketch, self.rng)
 
     def _adapt(self) -> None:
-        """Draws and refits until the proposal is good, or has stopped getting better."""
+        """Refits, and searches again for as long as that finds more evidence."""
+        drawn = self._refit_until_good()
+        if second_search.is_needed(self.integrand, self.plan, self.peaks, drawn, self.rng):
+            for _ in range(_MOST_SEARCHES):
+                self._search_again(before := drawn)
+                drawn = self._refit_until_good()
+                error = np.hypot(*(each.effective_size**-0.5 for each in (before, drawn)))
+                if drawn.ln_mean_weight - before.ln_mean_weight < 2 * error:
+                    break
+        self.adapted = True
+
+    def _search_again(self, drawn: Samples) -> None:
+        self.progress("searching again", 0.4)
+        self.plan = second_search.search_again(
+            self.integrand, self.workers, self.plan, self.peaks, drawn, self.rng
+        )
+
+    def _refit_until_good(self) -> Samples:
+        """Or until the proposal has stopped getting better. Returns the last round."""
         rounds: list[Samples] = []
         scores: list[float] = []
         for index in range(_MOST_ROUNDS):
@@ -67,7 +88,7 @@ class Rounds:
             # Later rounds ask for less: a hard posterior is better sampled at length than refitted.
             if index >= 2 and min(scores[-2:]) > 0.2 * 0.8 ** (index - 2):
                 break
-        self.adapted = True
+        return drawn
 
     def _sample_afresh(self, wanted: int) -> Samples:
         """If a draw lands on something that the plan missed, its weight swamps the rest.

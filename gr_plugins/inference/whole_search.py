@@ -1,7 +1,8 @@
-"""The search's second stage, for templates that precess or have higher modes.
+"""Climbs on the marginal likelihood, for what the first search's incoherent ln L cannot show.
 
-The first stage hears only the chirp. The whole signal can fit far better in a small part of the
-prior, which refitting a proposal would be slow to find. So the climb is repeated on the likelihood.
+That sees only the chirp, and knows nothing of the priors on distance, direction and time. A
+precessing signal can fit far better in a small part of the prior, and priors that exclude the
+signal move the peaks. Refitting a proposal would be slow to find either.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from .coherent_sum import Effort
 from .integrand import Integrand
 from .marginal import draw_pool, marginalise
 from .proposal import Proposal
-from .search import Peaks, Search, Sketch, loudest
+from .search import Peaks, Search, loudest
 from .spins import ln_normal
 from .workers import Workers
 
@@ -20,7 +21,7 @@ _STEP = 1e-4  # well above the rounding noise of LAL's precession angles
 _EFFORT = Effort(terms=256, picks=1)
 
 
-class WholeSearch(Search):
+class LikelihoodSearch(Search):
     tries = 12
     patience = 3
 
@@ -28,9 +29,8 @@ class WholeSearch(Search):
         super().__init__(integrand, rng)
         self._angles, self._offset = angles, 0.0
 
-    def resume(self, workers: Workers, peaks: Peaks, sketch: Sketch) -> Peaks:
-        """From around the first stage's peaks, and from all over the prior."""
-        starts = Proposal([sketch.gaussians], np.array([0.25, 0.75]))
+    def resume(self, workers: Workers, peaks: Peaks, starts: Proposal) -> Peaks:
+        """`peaks` are the first search's."""
         points, _ = starts.draw(self._space, _STARTS, self._rng)
         heard = self._listen(workers, points)
         if not np.isfinite(heard).any():
@@ -47,6 +47,10 @@ class WholeSearch(Search):
         ln_likelihood = np.concatenate(workers.map(_ln_likelihood, calls))
         # Without their prior, the climbers would wander off in the coordinates that matter little.
         return ln_likelihood + ln_normal(points[:, self._space.unheard]).sum(axis=1) + self._offset
+
+
+class WholeSearch(LikelihoodSearch):
+    """For templates that precess or have higher modes."""
 
     def metric(self, points: Array) -> Array:
         """The Fisher matrix over SNR², with each component's amplitude and phase left free."""
