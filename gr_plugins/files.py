@@ -1,7 +1,6 @@
 """Reading users' text files, and writing files atomically."""
 
 import gzip
-import io
 import os
 import zlib
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
@@ -18,27 +18,36 @@ from .errors import InputError
 
 def existing(path: str | Path) -> Path:
     """The path, if a file is there."""
+    if Path(path).is_dir():
+        raise InputError(f"{path}: this is a folder. Name a file.")
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such file. Check the path.")
     return Path(path)
 
 
-def read_text(path: str | Path, mebibytes: int = 1024) -> str:
-    """The text of a UTF-8 file, which may be gzipped, with every line end made a newline."""
-    opener = gzip.open if existing(path).suffix.lower() == ".gz" else open
+@contextmanager
+def opened_text(path: str | Path) -> Iterator[IO[str]]:
+    """A UTF-8 file, which may be gzipped, with every line end made a newline."""
+    opener: Any = gzip.open if existing(path).suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rb") as file:
-            data = b"".join(islice(iter(partial(file.read, 2**20), b""), mebibytes))
-            if file.read(1):
-                raise InputError(
-                    f"{path}: the limit is {mebibytes:,} MiB. Check that this is the file you "
-                    "meant, or trim it."
-                )
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield file
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
     except gzip.BadGzipFile, EOFError, zlib.error:
         raise InputError(f"{path}: this is not a whole gzip file. Copy it again.") from None
+
+
+def read_text(path: str | Path, mebibytes: int = 1024) -> str:
+    """The whole text of such a file."""
+    with opened_text(path) as file:
+        text = "".join(islice(iter(partial(file.read, 2**20), ""), mebibytes))
+        if file.read(1):
+            raise InputError(
+                f"{path}: the limit is {mebibytes:,} MiB. Check that this is the file you "
+                "meant, or trim it."
+            )
+    return text
 
 
 def read_settings(path: str | Path) -> str:

@@ -48,7 +48,8 @@ def read_table(path: str | Path) -> pd.DataFrame:
     """The table below any titles and comments. Columns with no header are "column 1" and so on.
 
     White space, commas, semicolons or bars separate the columns. Empty rows are skipped, and so is
-    a row of units under the header.
+    a row of units under the header. ``attrs["header"]`` is the line above the numbers, whether or
+    not it has a name for each column.
     """
     text = unicodedata.normalize("NFKC", read_text(path)).replace("−", "-")
     text = _SPREADSHEET_ERROR.sub("nan", text)  # it would pass for a comment, and hide its row
@@ -78,6 +79,7 @@ def read_table(path: str | Path) -> pd.DataFrame:
         cause = str(error).rpartition("error: ")[2].strip().replace("line", "data row")
         raise InputError(f"{path}: {cause}. Each row needs one value a column.") from None
     table.columns = _names(header, separator, table)
+    table.attrs["header"] = header
     return table.dropna(how="all").dropna(how="all", axis=1)
 
 

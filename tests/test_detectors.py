@@ -1,4 +1,5 @@
 import contextlib
+import gzip
 
 import lal
 import lalsimulation
@@ -7,11 +8,13 @@ import pytest
 from bilby_pipe.data_generation import DataGenerationInput
 from bilby_pipe.main import parse_args
 from bilby_pipe.parser import create_parser
-from gwpy.timeseries import TimeSeries
+from gwpy.timeseries import TimeSeries, TimeSeriesDict
+from scipy.signal.windows import tukey
 from setups import GRAVITON, SEGMENT, SIGNAL, TIME, network
 
 from gr_plugins import InputError
 from gr_plugins.detectors import (
+    PsdEstimation,
     Segment,
     StrainSource,
     inject,
@@ -84,6 +87,34 @@ def test_bad_psds_are_refused(tmp_path, text, message):
     (tmp_path / "psd.txt").write_text(text)
     with pytest.raises(InputError, match=f"psd.txt: .*{message}"):
         simulated_network(["H1"], SEGMENT, psds=tmp_path / "psd.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# frequency H1\n10 1e-46\n300 1e-46",
+        "f,H1,L1\n10,1e-46,\n300,1e-46,",
+        "# Freq (Hz)\tLIGO_Hanford_PSD (1/Hz)\n10\t1e-46\n300\t1e-46",
+        "# frequency LHO PSD\n10 1e-46\n300 1e-46",
+    ],
+)
+def test_a_psd_serves_only_the_detector_in_its_header(tmp_path, text):
+    (tmp_path / "psd.txt").write_text(text)
+    assert load_psd(tmp_path / "psd.txt", "H1").psd_array.tolist() == [1e-46, 1e-46]
+    with pytest.raises(InputError, match=r"psd.txt: .* as H1's, and L1 has no column"):
+        load_psd(tmp_path / "psd.txt", "L1")
+
+
+def test_a_header_is_read_word_by_word(tmp_path):
+    def read(header, detector, row="1e-46"):
+        (tmp_path / "psd.txt").write_text(f"{header}\n10 {row}\n300 {row}")
+        return load_psd(tmp_path / "psd.txt", detector).psd_array[0]
+
+    assert read("col0 col1", "H1") == read("# LIGO-Virgo design curve v1", "H1") == 1e-46
+    assert read("f reference CE", "CE", "1e-46 2e-46") == 2e-46
+    assert read("f ET H1", "ET2", "1e-46 2e-46") == 1e-46
+    with pytest.raises(InputError, match="H1 or L1's"):
+        read("f H1 L1", "H1")
 
 
 def test_five_detectors_with_ligo_india():
@@ -174,6 +205,97 @@ def test_a_gap_in_the_segment_is_refused(tmp_path, filler):
         observed_network(
             ["H1"], SEGMENT, {"H1": tmp_path / "H1.hdf5"}, psds="aLIGOZeroDetHighPower"
         )
+
+
+def observe(path, channel=None, **settings):
+    settings.setdefault("psds", "aLIGOZeroDetHighPower")
+    return observed_network(["H1"], SEGMENT, {"H1": StrainSource([path], channel)}, **settings)[0]
+
+
+@pytest.mark.parametrize("filler", [np.nan, 0.0])
+def test_a_gap_before_the_segment_only_shortens_the_psds_stretch(tmp_path, filler):
+    strain = white_strain(48)
+    strain[6 * 512 :].write(tmp_path / "short.hdf5")
+    strain.value[: 6 * 512] = filler
+    strain.write(tmp_path / "gap.hdf5")
+    short, gap = (observe(tmp_path / name, psds=None) for name in ("short.hdf5", "gap.hdf5"))
+    assert gap.power_spectral_density == short.power_spectral_density
+    with pytest.raises(InputError, match=r"gap.*PSD's stretch.*psd-start-time.*psd-dict"):
+        observe(tmp_path / "gap.hdf5", psds=None, estimation=PsdEstimation(length=3))
+
+
+def test_a_gate_is_no_gap_even_at_the_segments_edge(tmp_path):
+    strain = white_strain()
+    strain.value[9 * 512 : 11 * 512] *= 1 - tukey(1024, 0.5)
+    strain.write(tmp_path / "H1.hdf5")
+    recorded = observe(tmp_path / "H1.hdf5").time_domain_strain
+    np.testing.assert_array_equal(recorded, strain.value[10 * 512 : 18 * 512])
+
+
+def test_recorded_data_know_their_roll_off(tmp_path):
+    white_strain().write(tmp_path / "H1.hdf5")
+    ifo = observe(tmp_path / "H1.hdf5", roll_off=1.5)
+    tapered = np.fft.rfft(ifo.time_domain_strain * tukey(8 * 512, 2 * 1.5 / 8)) / 512
+    np.testing.assert_allclose(ifo.frequency_domain_strain, tapered * ifo.frequency_mask)
+    assert ifo.strain_data.roll_off == 1.5
+
+
+def gwosc_text(detector="H1"):
+    return (
+        f"# Gravitational wave strain for GW150914_R1 for {detector} (see http://losc.ligo.org)\n"
+        f"# This file has 512 samples per second\n# starting GPS {TIME - 16:.0f} duration 32\n"
+    ) + "".join(f"{value:.16e}\n" for value in white_strain().value)
+
+
+def time_table(row="{:.6f} {:.16e}\n"):
+    strain = white_strain()
+    return "".join(map(row.format, strain.times.value, strain.value, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", lambda: gwosc_text().encode()),
+        ("a.txt.gz", lambda: gzip.compress(gwosc_text().encode())),
+        ("a.TXT", lambda: (gwosc_text() + "\n").replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.dat", lambda: time_table().encode()),
+        ("a.csv", lambda: ("H1 strain;GPS\n" + time_table("{1:.16e};{0:.6f}\n")).encode()),
+    ],
+)
+def test_strain_as_text_is_the_strain_of_hdf5(tmp_path, name, content):
+    white_strain().write(tmp_path / "a.hdf5")
+    (tmp_path / name).write_bytes(content())
+    text, binary = observe(tmp_path / name), observe(tmp_path / "a.hdf5")
+    assert (text.start_time, text.meta_data) == (binary.start_time, binary.meta_data)
+    np.testing.assert_array_equal(text.time_domain_strain, binary.time_domain_strain)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (lambda: gwosc_text("L1"), "L1's strain, not H1's"),
+        (lambda: gwosc_text()[:100_000].rpartition("\n")[0], "promises 16,384 samples"),
+        (lambda: gwosc_text() + "end", "'end' is not a number"),
+        (lambda: gwosc_text().split("\n", 3)[3], "two columns, GPS time and strain"),
+        (lambda: "0 1e-21\n1 1e-21\n2 1e-21\n4 1e-21\n", "do not rise evenly at row 4"),
+    ],
+)
+def test_bad_strain_text_is_refused(tmp_path, text, message):
+    (tmp_path / "a.txt").write_text(text())
+    with pytest.raises(InputError, match=f"a.txt: .*{message}"):
+        observe(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("name", ["a.gwf", "a.hdf5"])
+@pytest.mark.parametrize("channel", [None, "GDS-CALIB_STRAIN"])
+def test_a_missing_channel_is_answered_with_those_in_the_file(tmp_path, capfd, name, channel):
+    strain, mask = white_strain(), white_strain()
+    mask.name = "H1:DQMASK"
+    TimeSeriesDict({each.name: each for each in (mask, strain)}).write(tmp_path / name)
+    with pytest.raises(InputError, match=r"It holds H1:STRAIN, H1:DQMASK\. Name"):
+        observe(tmp_path / name, channel)
+    assert "XLAL" not in capfd.readouterr().err
+    assert observe(tmp_path / name, "STRAIN").time_domain_strain[0] == strain.value[10 * 512]
 
 
 def test_the_wrong_detector_or_time_is_refused(tmp_path):

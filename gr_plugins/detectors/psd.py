@@ -16,7 +16,17 @@ from ..errors import InputError, blaming, suggestion
 from ..tables import numbers, read_table
 
 _PREFIX = "SimNoisePSD"
-_SITES = {"H1": "hanford", "L1": "livingston", "V1": "virgo", "K1": "kagra", "A1": "india|i1"}
+_SITES = {
+    "H1": "h1|lho|hanford",
+    "L1": "l1|llo|livingston",
+    "V1": "v1|virgo",
+    "K1": "k1|kagra",
+    "A1": "a1|i1|india",
+    "G1": "g1|geo|geo600",
+    "CE": "ce",
+    **{f"ET{n}": f"et|et{n}|e{n}" for n in (1, 2, 3)},
+}
+_FREQUENCY = r"^\W*(freq|f\b)"
 _BILBY_CURVES = Path(bilby.gw.detector.__file__).parent / "noise_curves"
 
 
@@ -42,16 +52,23 @@ def _lal_curve(name: str) -> tuple[Array, Array]:
     return np.flatnonzero(known) * step, series.data.data[known]
 
 
+def _detectors_in(heading: str) -> list[str]:
+    words = re.findall(r"[a-z]+\d*", re.sub(r"psd|a?ligo|adv(anced)?", " ", heading.lower()))
+    return [name for name, site in _SITES.items() if {*site.split("|")} & {*words}]
+
+
 def _table_curve(path: Path, detector: str) -> tuple[Array, Array]:
     table = read_table(path)
 
     def named(pattern: str) -> list[str]:
         return [name for name in table.columns if re.search(pattern, name, re.IGNORECASE)]
 
-    [axis, *_] = named(r"^(freq|f\b)") or table.columns
+    [axis, *_] = named(_FREQUENCY) or table.columns
     others = [name for name in table.columns if name != axis]
-    own = named(f"{detector}|{_SITES.get(detector, detector)}") or named("^psd$")
-    matches = others if len(others) == 1 else [name for name in own if name != axis]
+    own = [name for name in others if detector in (*_detectors_in(name), name.upper())]
+    matches = others if len(others) == 1 else own or named("^psd$")
+    if len(matches) == 1:
+        _check_header(table, matches[0], path, detector)
     if len(table) < 2 or len(matches) != 1:
         raise InputError(
             f"{path}: a PSD table needs two columns, frequency and PSD, or a header that names "
@@ -65,6 +82,19 @@ def _table_curve(path: Path, detector: str) -> tuple[Array, Array]:
     order = np.argsort(frequency)
     frequency, psd = frequency[order], psd[order]
     return frequency, psd**2 if path.parent == _BILBY_CURVES and "asd" in path.name else psd
+
+
+def _check_header(table: Any, column: str, path: Path, detector: str) -> None:
+    header = table.attrs["header"]
+    # A header with more words than there are columns may be that of a table that lost one.
+    loose = column.startswith("column ") and re.search(_FREQUENCY, header, re.IGNORECASE)
+    owners = _detectors_in(header if loose else column)
+    if owners and (detector not in owners or (loose and len({name[:2] for name in owners}) > 1)):
+        raise InputError(
+            f"{path}: the header gives the one PSD here as {' or '.join(owners)}'s, and "
+            f"{detector} has no column of its own. Give {detector}'s PSD, or to use this one "
+            "for any detector, head its column psd."
+        )
 
 
 def load_psd(source: Any, detector: str) -> PowerSpectralDensity:

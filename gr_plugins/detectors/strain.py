@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import h5py
 import lal
 import numpy as np
 from bilby.gw.detector import InterferometerList, PowerSpectralDensity
 
+from ..arrays import Array
 from ..errors import InputError, blaming
-from ..files import existing
-from .network import Segment, detector_name, empty_network, for_detector
+from .network import Segment, empty_network, for_detector
 from .psd import psd_from_little_data
+from .strain_files import check_detector, read_strain, unreadable
 
 _SHORT_FFT = 4.0
+_SEGMENT_ADVICE = "Check trigger-time and duration, or leave this detector out."
+_PSD_ADVICE = "Move that stretch with psd-start-time and psd-length, or give a PSD in psd-dict."
 
 
 @dataclass(frozen=True)
@@ -100,57 +102,32 @@ def _read(source: StrainSource, detector: str, start: float, end: float) -> Any:
     if channel and ":" not in channel:
         channel = f"{detector}:{channel}"
     span = np.floor(start + source.shift), np.ceil(end + source.shift)
-    options = _file_options(source, channel) if source.files else dict(source.options)
-    try:
-        if source.files:
-            data = _read_files(source.files, options, *span)
-        elif source.channel in (None, "GWOSC"):
-            data = TimeSeries.fetch_open_data(detector, *span, **{"sample_rate": 16384, **options})
-        else:
-            data = TimeSeries.get(channel, *span, **options)
-    except Exception as error:  # gwpy's readers and servers raise many kinds
-        cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
-        raise InputError(
-            f"{source}: cannot read {channel or detector}: {cause}. "
-            "Check the channel, the format and the times."
-        ) from None
-    site, colon, _ = (data.name or "").partition(":")
-    if colon and detector_name(site) != detector:
-        raise InputError(f"{source}: this is {site}'s strain, not {detector}'s. Check the file.")
-    return TimeSeries(data.value.astype(float), t0=data.t0.value - source.shift, dt=data.dt.value)
+    if source.files:
+        data = read_strain(source.files, detector, channel, source.format, *span)
+    else:
+        with unreadable(source, channel or detector):
+            if source.channel in (None, "GWOSC"):
+                options = {"sample_rate": 16384, **source.options}
+                data = TimeSeries.fetch_open_data(detector, *span, **options)
+            else:
+                data = TimeSeries.get(channel, *span, **source.options)
+        check_detector(data, detector, source)
+    values = _with_gaps_as_nan(data.value.astype(float))
+    return TimeSeries(values, t0=data.t0.value - source.shift, dt=data.dt.value)
 
 
-def _read_files(
-    files: Sequence[str | Path], options: dict[str, Any], start: float, end: float
-) -> Any:
-    """One by one, since gwpy splits a list's paths at spaces. Distant ones are dropped."""
-    from gwpy.timeseries import TimeSeries, TimeSeriesList
-
-    def distance(piece: Any) -> float:
-        return max(piece.span[0] - end, start - piece.span[1])
-
-    pieces: list[Any] = []
-    for file in files:
-        pieces.append(TimeSeries.read(str(file), pad=np.nan, gap="pad", **options))
-        nearest = min(pieces, key=distance)
-        pieces = [each for each in pieces if each is nearest or distance(each) < end - start]
-    return TimeSeriesList(*pieces).join(pad=np.nan, gap="pad")
-
-
-def _file_options(source: StrainSource, channel: str | None) -> dict[str, Any]:
-    first, *_ = [existing(file) for file in source.files]
-    if h5py.is_hdf5(first):
-        with h5py.File(first) as file:
-            if "strain/Strain" in file and source.format in (None, "hdf5", "hdf5.gwosc"):
-                return {"format": "hdf5.gwosc"}
-            path = {"path": channel} if channel and len(file) > 1 else {}
-        return {"format": source.format or "hdf5", **path}
-    options: dict[str, Any] = {"format": source.format} if source.format else {}
-    if first.suffix.lower() == ".gwf":
-        if not channel:
-            raise InputError(f"{first}: a frame file needs a channel. Name it in channel-dict.")
-        options["name"] = channel
-    return options
+def _with_gaps_as_nan(values: Array) -> Array:
+    """A run of zeros is a gap, unless the strain tapers into it, as it does at a gate."""
+    runs = np.flatnonzero(np.diff(np.concatenate([[False], values == 0, [False]]))).reshape(-1, 2)
+    runs = runs[np.diff(runs)[:, 0] >= 8]
+    if len(runs):
+        live = values[np.isfinite(values) & (values != 0)]
+        small = 0.01 * live.std() if len(live) else 0
+        for first, last in runs:
+            sides = np.concatenate([values[max(first - 4, 0) : first], values[last : last + 4]])
+            if len(sides) < 8 or not np.abs(sides).max() <= small:
+                values[first:last] = np.nan
+    return values
 
 
 @dataclass(frozen=True)
@@ -167,21 +144,25 @@ class _Recording:
         inside = first >= 0 and last <= len(self.data)
         return inside and bool(np.isfinite(self.data.value[first:last]).all())
 
-    def cut(self, start: float, end: float, gating: Mapping[str, Any] | None) -> Any:
+    def cut(
+        self, start: float, end: float, gating: Mapping[str, Any] | None, *, for_psd: bool = False
+    ) -> Any:
         """A checked stretch, at the analysis's sampling frequency."""
         native = self.data.sample_rate.value
         first = self._index(start)
         last = first + round((end - start) * native)
+        what, advice = ("PSD's stretch", _PSD_ADVICE) if for_psd else ("segment", _SEGMENT_ADVICE)
+        needed = f"the {what}, {start:.2f} to {end:.2f}"
         if first < 0 or last > len(self.data):
             raise InputError(
-                f"the strain runs from {self.data.span[0]:.2f} to {self.data.span[1]:.2f}, but "
-                f"{start:.2f} to {end:.2f} is needed. Check trigger-time, duration and psd-length."
+                f"the strain runs from {self.data.span[0]:.2f} to {self.data.span[1]:.2f}, which "
+                f"does not cover {needed}. {advice}"
             )
         data = self.data[first:last].copy()
-        if (gap := _first_gap(data.value)) is not None:
+        if len(gap := np.flatnonzero(~np.isfinite(data.value))):
             raise InputError(
-                f"the strain has a gap (NaN, or a run of zeros) at {start + gap / native:.2f}. "
-                "Choose a segment without one, or leave this detector out."
+                f"the strain has a gap (NaN, or a run of zeros) at {start + gap[0] / native:.2f}, "
+                f"in {needed}. {advice}"
             )
         if native != self.rate:
             data = self._resampled(data)
@@ -215,18 +196,6 @@ class _Recording:
         return t0 + (bad[after - 1] + 1) * dt, t0 + bad[after] * dt
 
 
-def _first_gap(values: Any) -> int | None:
-    """A run of zeros is a gap, unless the strain tapers into it, as it does at a gate."""
-    if not np.isfinite(values).all():
-        return int(np.argmin(np.isfinite(values)))
-    runs = np.flatnonzero(np.diff(np.concatenate([[False], values == 0, [False]]))).reshape(-1, 2)
-    for first, last in runs[np.diff(runs)[:, 0] >= 8]:
-        sides = np.concatenate([values[max(first - 4, 0) : first], values[last : last + 4]])
-        if len(sides) < 8 or np.abs(sides).max() > 0.01 * values.std():
-            return int(first)
-    return None
-
-
 def _estimate_psd(
     recording: _Recording,
     segment: Segment,
@@ -238,7 +207,7 @@ def _estimate_psd(
     if settings.length or settings.start_time is not None or recording.covers(*span):
         if span[1] - span[0] < 2 * duration:
             raise InputError("a PSD needs two or more segments. Raise psd-length or its maximum.")
-        psd = recording.cut(*span, settings.gating).psd(
+        psd = recording.cut(*span, settings.gating, for_psd=True).psd(
             fftlength=duration,
             overlap=settings.fractional_overlap * duration,
             window=("tukey", 2 * roll_off / duration),
@@ -257,9 +226,10 @@ def _estimate_psd(
     total = sum(b - a for a, b in spans)
     if total < 4 * length:
         raise InputError(
-            f"{total:g} s of data beside the signal are too few for a PSD. "
-            "Give a longer file, or a PSD in psd-dict."
+            f"{total:g} s of data beside the signal, up to a gap or the strain's end, are too few "
+            "for a PSD. Give a longer file, another stretch with psd-start-time and psd-length, "
+            "or a PSD in psd-dict."
         )
-    stretches = [recording.cut(*side, settings.gating).value for side in spans]
+    stretches = [recording.cut(*side, settings.gating, for_psd=True).value for side in spans]
     psd = psd_from_little_data(stretches, recording.rate, length, min(roll_off, length / 2))
     return psd, f"a smoothed median estimate from only {total:g} s of data"
