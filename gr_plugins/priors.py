@@ -9,7 +9,7 @@ Both are power laws, and are stored in results as bilby's own classes, so that t
 where gr_plugins is not installed.
 """
 
-import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from bilby.core.prior import LogUniform, PowerLaw, Prior, SymmetricLogUniform
 from .arrays import Array
 from .errors import InputError, blaming
 from .files import read_settings, shipped
+from .prior_text import build_priors, lines_for_bilby, without_comment
 
 __all__ = [
     "PLANCK_TIMES_C",
@@ -133,31 +134,19 @@ def ln_prob(prior: Prior, values: Array) -> Array:
 
 
 def with_arguments(entries: dict[str, str]) -> dict[str, str]:
-    """bilby cannot read the empty brackets of ``Sine()``, so they get the parameter's name."""
-    bare = {key: re.fullmatch(r"([\w.]+)\(\s*\)", text) for key, text in entries.items()}
-    return entries | {key: f"{found[1]}(name={key!r})" for key, found in bare.items() if found}
+    """The same priors, as lines of a file that bilby's own parser reads rightly and safely."""
+    return lines_for_bilby(entries)
 
 
 def parse_priors(
-    entries: dict[str, str], kind: type = bilby.gw.prior.BBHPriorDict
+    entries: Mapping[str, Any], kind: type = bilby.gw.prior.BBHPriorDict
 ) -> bilby.core.prior.PriorDict:
-    """Priors from text in bilby's syntax. bilby evaluates that text as Python."""
-    if not entries:
+    """Priors from text in bilby's syntax, which is never run. Entries may also be priors."""
+    built, functions = build_priors(entries)
+    if not built:
         raise InputError("there are no priors. Give one 'name = Prior(...)' line a parameter.")
-    parsed = with_arguments(entries)
-    try:
-        priors = kind(dictionary=parsed)
-    except Exception as error:  # the text is code, so it can fail in any way
-        # bilby replaces the entries in order, so the first that is still text is at fault.
-        name = next((key for key, value in parsed.items() if isinstance(value, str)), None)
-        culprit = f"the prior '{name} = {entries[name]}'" if name else "the priors"
-        raise InputError(f"cannot read {culprit}: {str(error).rstrip('.')}.") from None
-    for name, prior in priors.items():
-        if isinstance(prior, str):
-            raise InputError(
-                f"'{name} = {prior}' is neither a prior nor a plain number. "
-                "Write, for example, Uniform(minimum=0, maximum=1) or 1e15."
-            )
+    priors = kind(dictionary=built)
+    vars(priors).update(functions)
     return priors
 
 
@@ -178,13 +167,13 @@ def shipped_priors() -> dict[str, Path]:
 
 def prior_entries(path: str | Path) -> dict[str, str]:
     """The text of each prior in a file, given its path or the name of a shipped one."""
-    if not Path(path).exists():
+    if not Path(path).is_file():
         path = shipped_priors().get(str(path).removesuffix(".prior"), path)
     entries: dict[str, str] = {}
-    lines = read_settings(path).splitlines()
+    lines = read_settings(path).split("\n")
     with blaming(path):
         for number, line in enumerate(lines, start=1):
-            name, equals, value = (part.strip() for part in line.split("#")[0].partition("="))
+            name, equals, value = (part.strip() for part in without_comment(line).partition("="))
             if not (name or equals):
                 continue
             if not (name and value):

@@ -72,6 +72,14 @@ def test_a_bad_line_is_named(tmp_path, line, message):
         read_priors(tmp_path / "a.prior")
 
 
+def test_a_folder_does_not_hide_a_shipped_prior(folder):
+    (folder / "del_pozzo_2011").mkdir()
+    assert read_priors("del_pozzo_2011")["lambda_g"].maximum == pytest.approx(10**20.5)
+    (folder / "mine").mkdir()
+    with pytest.raises(InputError, match="mine: this is a folder"):
+        read_priors("mine")
+
+
 def test_empty_brackets_give_a_priors_defaults(folder):
     (folder / "a.prior").write_text("theta_jn = Sine()\ndec = bilby.core.prior.Cosine( )\n")
     priors = read_priors("a.prior")
