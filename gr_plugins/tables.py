@@ -105,5 +105,8 @@ def numbers(column: Any) -> Array:
     except ValueError, TypeError:
         entries = pd.Series(np.asarray(column, object))
         bad = entries[pd.to_numeric(entries, errors="coerce").isna() & entries.notna()]
+        # One bad entry leaves a whole column of decimal commas as text.
+        worse = bad[[not _NUMBER.fullmatch(str(entry)) for entry in bad]]
+        bad = worse if len(worse) else bad
         where = f"{str(bad.iloc[0])[:40]!r} in row {bad.index[0] + 1}" if len(bad) else "an entry"
         raise InputError(f"{where} is not a number. Correct or remove it.") from None

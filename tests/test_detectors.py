@@ -80,6 +80,7 @@ def test_psd_tables_as_people_save_them(tmp_path, text):
         ("10 1e-46\n50 0\n300 1e-46", "zero, negative or NaN at 50 Hz"),
         ("10 1e-46 1e-46\n300 1e-46 1e-46", "names H1's column"),
         ("10 1e-46\n50 low\n300 1e-46", "'low' in row 2"),
+        ("10,5;1e-46\n20,5;1e-46\n1.000,5;1e-46", "'1.000,5' in row 3"),
         ("10,1e-46\n#DIV/0!,1e-40\n300,1e-46", "frequency in row 2"),
     ],
 )
@@ -258,6 +259,7 @@ def time_table(row="{:.6f} {:.16e}\n"):
         ("a.txt", lambda: gwosc_text().encode()),
         ("a.txt.gz", lambda: gzip.compress(gwosc_text().encode())),
         ("a.TXT", lambda: (gwosc_text() + "\n").replace("\n", "\r\n").encode("utf-8-sig")),
+        ("b.csv", lambda: ("t,L1,H1\n" + time_table("{:.6f},0,{:.16e}\n")).encode()),
         ("a.dat", lambda: time_table().encode()),
         ("a.csv", lambda: ("H1 strain;GPS\n" + time_table("{1:.16e};{0:.6f}\n")).encode()),
     ],
@@ -275,6 +277,7 @@ def test_strain_as_text_is_the_strain_of_hdf5(tmp_path, name, content):
     [
         (lambda: gwosc_text("L1"), "L1's strain, not H1's"),
         (lambda: gwosc_text()[:100_000].rpartition("\n")[0], "promises 16,384 samples"),
+        (lambda: "GPS Livingston\n" + time_table(), "L1's strain, not H1's"),
         (lambda: gwosc_text() + "end", "'end' is not a number"),
         (lambda: gwosc_text().split("\n", 3)[3], "two columns, GPS time and strain"),
         (lambda: "0 1e-21\n1 1e-21\n2 1e-21\n4 1e-21\n", "do not rise evenly at row 4"),

@@ -14,18 +14,9 @@ from scipy import ndimage, signal
 from ..arrays import Array
 from ..errors import InputError, blaming, suggestion
 from ..tables import numbers, read_table
+from .headings import detectors_in
 
 _PREFIX = "SimNoisePSD"
-_SITES = {
-    "H1": "h1|lho|hanford",
-    "L1": "l1|llo|livingston",
-    "V1": "v1|virgo",
-    "K1": "k1|kagra",
-    "A1": "a1|i1|india",
-    "G1": "g1|geo|geo600",
-    "CE": "ce",
-    **{f"ET{n}": f"et|et{n}|e{n}" for n in (1, 2, 3)},
-}
 _FREQUENCY = r"^\W*(freq|f\b)"
 _BILBY_CURVES = Path(bilby.gw.detector.__file__).parent / "noise_curves"
 
@@ -52,11 +43,6 @@ def _lal_curve(name: str) -> tuple[Array, Array]:
     return np.flatnonzero(known) * step, series.data.data[known]
 
 
-def _detectors_in(heading: str) -> list[str]:
-    words = re.findall(r"[a-z]+\d*", re.sub(r"psd|a?ligo|adv(anced)?", " ", heading.lower()))
-    return [name for name, site in _SITES.items() if {*site.split("|")} & {*words}]
-
-
 def _table_curve(path: Path, detector: str) -> tuple[Array, Array]:
     table = read_table(path)
 
@@ -65,7 +51,7 @@ def _table_curve(path: Path, detector: str) -> tuple[Array, Array]:
 
     [axis, *_] = named(_FREQUENCY) or table.columns
     others = [name for name in table.columns if name != axis]
-    own = [name for name in others if detector in (*_detectors_in(name), name.upper())]
+    own = [name for name in others if detector in (*detectors_in(name), name.upper())]
     matches = others if len(others) == 1 else own or named("^psd$")
     if len(matches) == 1:
         _check_header(table, matches[0], path, detector)
@@ -88,7 +74,7 @@ def _check_header(table: Any, column: str, path: Path, detector: str) -> None:
     header = table.attrs["header"]
     # A header with more words than there are columns may be that of a table that lost one.
     loose = column.startswith("column ") and re.search(_FREQUENCY, header, re.IGNORECASE)
-    owners = _detectors_in(header if loose else column)
+    owners = detectors_in(header if loose else column)
     if owners and (detector not in owners or (loose and len({name[:2] for name in owners}) > 1)):
         raise InputError(
             f"{path}: the header gives the one PSD here as {' or '.join(owners)}'s, and "

@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import InputError, blaming
 from ..files import existing, opened_text
 from ..tables import numbers, read_table
+from .headings import detectors_in
 from .network import detector_name
 
 _TEXT = ("txt", "csv", "tsv", "dat")
@@ -58,7 +59,7 @@ def read_strain(
     pieces: list[Any] = []
     for path in [existing(file) for file in files]:
         with unreadable(path, channel or detector):
-            pieces.append(_read_file(path, channel, form))
+            pieces.append(_read_file(path, detector, channel, form))
         check_detector(pieces[-1], detector, path)
         nearest = min(pieces, key=distance)
         pieces = [each for each in pieces if each is nearest or distance(each) < end - start]
@@ -66,7 +67,7 @@ def read_strain(
         return TimeSeriesList(*pieces).join(pad=np.nan, gap="pad")
 
 
-def _read_file(path: Path, channel: str | None, form: str | None) -> Any:
+def _read_file(path: Path, detector: str, channel: str | None, form: str | None) -> Any:
     from gwpy.io.gwf import get_channel_names
     from gwpy.timeseries import TimeSeries
 
@@ -76,7 +77,7 @@ def _read_file(path: Path, channel: str | None, form: str | None) -> Any:
         options = _hdf5_options(path, channel, form)
     elif kind in _TEXT:
         data = _gwosc_text(path)
-        return _time_table(path) if data is None else data
+        return _time_table(path, detector) if data is None else data
     elif kind == "gwf":
         options["name"] = _among(get_channel_names(str(path)), channel, path)
     return TimeSeries.read(str(path), pad=np.nan, gap="pad", **options)
@@ -107,7 +108,7 @@ def _gwosc_text(path: Path) -> Any:
     from gwpy.timeseries import TimeSeries
 
     with opened_text(path) as file:
-        head = file.read(4096)
+        head = file.read(4096).replace("\N{NO-BREAK SPACE}", " ")
     rate = re.search(r"(\d+) samples per second", head, re.IGNORECASE)
     span = re.search(r"starting GPS (\d+\.?\d*) duration (\d+\.?\d*)", head, re.IGNORECASE)
     if not (rate and span):
@@ -136,15 +137,20 @@ def _gwosc_text(path: Path) -> Any:
     return TimeSeries(values, t0=float(span[1]), sample_rate=int(rate[1]), name=name)
 
 
-def _time_table(path: Path) -> Any:
+def _time_table(path: Path, detector: str) -> Any:
     from gwpy.timeseries import TimeSeries
 
     table = read_table(path)
+    if table.shape[1] > 2:
+        own = [name for name in table if detector in detectors_in(name)]
+        strain = [name for name in table if re.search(r"strain|^h\b", name, re.IGNORECASE)]
+        time = [name for name in table if re.search(r"time|gps|^t\b", name, re.IGNORECASE)]
+        table = table[time + ([name for name in own if name in strain] or own or strain)]
     with blaming(path):
         if table.shape[1] != 2 or len(table) < 2:
             raise InputError(
-                "strain as text needs two columns, GPS time and strain, or the comments at the "
-                "top of GWOSC's files, which give the rate and the start."
+                "strain as text needs two columns, GPS time and strain, or a header that names "
+                "those two, or the comments at the top of GWOSC's files."
             )
         columns = {str(name): numbers(column) for name, column in table.items()}
         # Strain is tiny beside any time, so the columns may come in either order.
@@ -158,6 +164,6 @@ def _time_table(path: Path) -> Any:
             )
     rate = (len(times) - 1) / (times[-1] - times[0])
     rate = round(rate) if abs(rate - round(rate)) < 1e-5 * rate else rate
-    site = re.match(r"([A-Z]\d)(?![A-Z\d])", name, re.IGNORECASE)
-    name = f"{site[1].upper()}:Strain" if site else "Strain"
+    owners = detectors_in(name)
+    name = f"{owners[0]}:Strain" if owners and detector not in owners else "Strain"
     return TimeSeries(values, t0=times[0], sample_rate=rate, name=name)
