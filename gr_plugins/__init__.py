@@ -6,6 +6,7 @@
 from .lazy import lazy_names
 
 _HOMES = {
+    "BilbyResult": "inference.bilby_result",
     "InputError": "errors",
     "analyse": "pipeline.analysis",
     "campaign": "pipeline.campaign.conduct",

@@ -1,6 +1,6 @@
 """The errors that are the user's to fix. The command prints them without a traceback."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -9,9 +9,34 @@ class InputError(ValueError):
     """The input cannot give a right answer. The message names the cause and the remedy."""
 
 
-def explain(error: OSError) -> str:
-    where = f"{error.filename}: " if error.filename else ""
-    return f"{where}{error.strerror or error}. Check the path, its permissions and the free space."
+def explain(error: Exception) -> str:
+    """The cause and the remedy, with any notes that were added on the way up."""
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        advice = "Check the path, its permissions and the free space."
+        message = f"{where}{error.strerror or error}. {advice}"
+    elif isinstance(error, MemoryError):
+        message = (
+            "the memory ran out. Ask for more, or lower duration, sampling-frequency or the "
+            "number of samples."
+        )
+    else:
+        message = str(error)
+    return " ".join([message, *getattr(error, "__notes__", ())])
+
+
+def unless_it_fails[T](
+    what: str, work: Callable[[], Iterable[T]], instead: Callable[[str], T]
+) -> list[T]:
+    """For a check or a figure, whose failure must not cost the samples. It is reported instead."""
+    done: list[T] = []
+    try:
+        done.extend(work())
+    except OSError:
+        raise
+    except Exception as error:
+        done.append(instead(f"{what} failed ({type(error).__name__}: {str(error).rstrip('.')})."))
+    return done
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -30,4 +55,14 @@ def blaming(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        raise InputError(f"{source}: {explain(error)}") from None
+
+
+@contextmanager
+def noting(note: str) -> Iterator[None]:
+    """Adds a sentence to any error on its way out."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(note)
+        raise

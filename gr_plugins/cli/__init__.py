@@ -23,9 +23,9 @@ class _Commands(click.Group):
         sys.argv[1:] = []  # bilby reads the command line as its own when it is imported
         try:
             return super().invoke(ctx)
-        except InputError as error:
-            raise click.ClickException(str(error)) from None
-        except OSError as error:
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (InputError, OSError, MemoryError) as error:
             raise click.ClickException(explain(error)) from None
 
 
@@ -56,11 +56,17 @@ def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> No
     hypothesis = read_result(result)
     with blaming(result):
         chosen = parse_prior(prior) if prior else None
+        doubts = text.cautions([hypothesis], chosen)
         if as_json:
-            click.echo(json.dumps(text.summary(hypothesis, level, chosen), indent=2))
+            head = {"format_version": 1, "cautions": doubts}
+            click.echo(json.dumps(head | text.summary(hypothesis, level, chosen), indent=2))
             return
-        lines = text.evidence_lines([hypothesis], chosen)
-        click.echo("\n".join([*lines, "", *text.bound_lines(hypothesis, level, chosen)]))
+        paragraphs = (
+            [f"Caution: {doubt}" for doubt in doubts],
+            text.evidence_lines([hypothesis], chosen),
+            text.bound_lines(hypothesis, level, chosen),
+        )
+        click.echo(text.joined(paragraphs))
 
 
 @main.command()

@@ -29,7 +29,7 @@ class BestFit:
     @classmethod
     def of(cls, exact: Any, posterior: Any) -> BestFit:
         """`exact` is bilby's likelihood."""
-        real = posterior.select_dtypes([float, int])
+        real = posterior.select_dtypes([float, int])  # release 0.1.0 stored complex SNRs
         point = real.loc[real["log_likelihood"].idxmax()].to_dict()
         point |= exact.get_sky_frame_parameters(point)
         polarizations = exact.waveform_generator.frequency_domain_strain(point)

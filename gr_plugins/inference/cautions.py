@@ -1,18 +1,31 @@
 """What a reader of a finished run should know before trusting its numbers."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..detectors.injection import arrival_span
+from ..errors import InputError, unless_it_fails
 from ..sources import Model
 from ..sources.parameters import DISTANCES, MASSES, free_keys
-from .results import hypothesis_of
+from ..theories.registry import GR
+from .noise_checks import misfit
+from .outside import Glimpse, search_wider_priors
+from .results import Hypothesis
+from .segment import cut_signals
 
-_NO_SIGNAL = 3.0
+NO_SIGNAL = 3.0  # in ln B against noise
+_ALARM = 3.0  # in ln B against GR
 _BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
+_CHOSEN = (*MASSES, *DISTANCES, "chi_1", "chi_2", "a_1", "a_2", "lambda_1", "lambda_2")
+_EXTREME_SPIN = 0.89
+
+
+class Doubt(NamedTuple):
+    text: str
+    refuses: bool = False
+    """Whether the results are refused for it, unless the user accepts them."""
 
 
 class Problem(Protocol):
@@ -28,27 +41,87 @@ class Problem(Protocol):
     def model(self) -> Model: ...
 
 
-def cautions(jobs: Sequence[Problem], results: Sequence[Any]) -> Iterator[str]:
-    records = [hypothesis_of(result).record for result in results]
-    inside = max(record.get("search_ln_likelihood", np.inf) for record in records)
-    outside = records[0].get("outside")
+def failed_checks(jobs: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> list[Doubt]:
+    """Ways in which the data are not what the likelihood assumes."""
+    network, posteriors = jobs[0].exact.interferometers, [h.posterior for h in hypotheses]
+
+    def noise() -> Iterator[Doubt]:
+        # In simulated noise a misfit can only be the injection's, which may be what is studied.
+        simulated = all(ifo.meta_data.get("simulated") for ifo in network)
+        yield Doubt(misfit([job.exact for job in jobs], posteriors), not simulated)
+
+    def segment() -> Iterator[Doubt]:
+        on_purpose = any(ifo.meta_data.get("injection_wraps") for ifo in network)
+        for job, hypothesis in zip(jobs, hypotheses, strict=True):
+            if hypothesis.against_noise.value >= NO_SIGNAL:
+                yield Doubt(cut_signals(job.exact, job.model, hypothesis.posterior), not on_purpose)
+
+    doubts = unless_it_fails("the check of the residuals", noise, Doubt)
+    doubts += unless_it_fails("the check of the signals' length", segment, Doubt)
+    return [doubt for doubt in doubts if doubt.text]
+
+
+def refuse(doubts: Sequence[Doubt], remedy: str, set_aside: Callable[[], object]) -> None:
+    """If any of them calls for it. `set_aside` saves the results, and says where."""
+    for doubt in doubts:
+        if doubt.refuses:
+            where = f" The results are in {kept}." if (kept := set_aside()) else ""
+            raise InputError(f"{doubt.text}{where} To accept them anyway, {remedy}.")
+
+
+def cautions(jobs: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> list[str]:
+    """Doubts about the priors and the search. GR comes first, if it was run."""
+    return [
+        *unless_it_fails("the look outside the priors", lambda: _outside(jobs, hypotheses), str),
+        *unless_it_fails("the check of the priors", lambda: _inside(jobs, hypotheses), str),
+    ]
+
+
+def _loudest(hypothesis: Hypothesis) -> float:
+    """On the search's scale, in which each detector fits a little more of the noise."""
+    coherent = hypothesis.posterior["log_likelihood"].max()
+    detectors = len(hypothesis.posterior.filter(like="_optimal_snr").columns)
+    return hypothesis.record.get("search_ln_likelihood", coherent + 2 * detectors)
+
+
+def _outside(jobs: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> Iterator[str]:
+    """A deviation can stand in for masses and spins that the priors exclude."""
+    first, best = hypotheses[0], max(hypotheses, key=lambda h: h.against_noise.value)
+    inside, found = _loudest(first), []
+    outside = first.record.get("outside")
     if outside and 0.99 * outside["ln_likelihood"] > max(inside + _BETTER, _CLEAR_OF_NOISE):
-        yield (
-            f"a GR signal of chirp mass {outside['chirp_mass']:.3g} fits the data better, by "
-            f"{outside['ln_likelihood'] - inside:.0f} in ln L, than any that the priors allow. "
-            "Widen the priors on the masses, the spins or the deviation."
+        found.append(Glimpse(**outside))
+    alarm = first.theory == GR and best.against_noise.value - first.against_noise.value > _ALARM
+    if alarm:
+        masses = np.concatenate([each.posterior["chirp_mass"] for each in (first, best)])
+        found += filter(
+            None, [search_wider_priors(jobs[0].exact, jobs[0].model, jobs[0].priors, masses)]
         )
-    if max(result.log_bayes_factor for result in results) < _NO_SIGNAL:
+    if not found:
+        return
+    signal = max(found, key=lambda each: each.ln_likelihood)
+    gain, theirs = signal.ln_likelihood - inside, _loudest(best) - inside
+    if gain > max(theirs / 2, _ALARM):
+        yield (
+            f"a GR signal of chirp mass {signal.chirp_mass:.3g} fits the data better, by "
+            f"{gain:.0f} in ln L, than any under {first.theory} that the priors allow."
+            + f" {best.theory} gains {theirs:.0f}, and may only stand in for it." * alarm
+            + " Widen the priors on the masses and spins."
+        )
+
+
+def _inside(jobs: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> Iterator[str]:
+    if max(each.against_noise.value for each in hypotheses) < NO_SIGNAL:
         tried = "any hypothesis" if len(jobs) > 1 else jobs[0].model.theory_name
         yield (
             f"the data show no clear signal under {tried}, so the posterior mostly repeats the "
             "prior. Check the trigger time and the priors."
         )
         return
-    for job, result, record in zip(jobs, results, records, strict=True):
-        theory = job.model.theory_name
+    for job, hypothesis in zip(jobs, hypotheses, strict=True):
+        theory, record, posterior = hypothesis.theory, hypothesis.record, hypothesis.posterior
         heard = record.get("search_ln_likelihood", 0)
-        best = result.posterior["log_likelihood"].max()
+        best = posterior["log_likelihood"].max()
         if 0.99 * heard - best > _OUT_OF_REACH:
             yield (
                 f"under {theory}, the detectors one by one allow ln L = {heard:.0f}, and the "
@@ -60,21 +133,14 @@ def cautions(jobs: Sequence[Problem], results: Sequence[Any]) -> Iterator[str]:
                 f"the search under {theory} tried only {coverage:.0%} of the templates that so "
                 "wide a prior needs, and may have missed a weak signal. Narrow the prior."
             )
-        for key, edge in edges_pressed(job, result.posterior):
+        for key, edge in edges_pressed(job, posterior):
             yield f"under {theory}, {key} piles up at its prior's edge, {edge:.12g}. Widen it."
-        if (share := _share_that_wraps(job, result.posterior)) > 0.05:
-            yield (
-                f"under {theory}, {share:.0%} of the posterior has signals that do not fit in the "
-                "segment. Raise duration or post-trigger-duration."
-                + " lambda_g is in metres."
-                * ("lambda_g" in job.priors)
-            )
 
 
 def edges_pressed(job: Problem, posterior: Any) -> Iterator[tuple[str, float]]:
     """Edges of choice, not of physics, against which the likelihood is still rising."""
     for key in free_keys(job.priors):
-        if key not in (*MASSES, *DISTANCES, *job.model.deviations) and not key.endswith("_time"):
+        if key not in (*_CHOSEN, *job.model.deviations) and not key.endswith("_time"):
             continue
         prior, values = job.priors[key], posterior[key].to_numpy()
         reach = 0.3 * values.std()
@@ -82,15 +148,9 @@ def edges_pressed(job: Problem, posterior: Any) -> Iterator[tuple[str, float]]:
         for edge, end in ((prior.minimum, 0), (prior.maximum, 1)):
             inner = edge + reach * (1 - 2 * end)
             near = np.mean(np.abs(values - edge) < reach)
-            if edge in natural or near < 0.15:
+            extreme = key.startswith(("chi_", "a_")) and abs(edge) >= _EXTREME_SPIN
+            if edge in natural or extreme or near < 0.15:
                 continue
             # A prior that itself piles up there is no sign of trouble.
             if abs(prior.cdf(np.array([inner]))[0] - end) < near / 4:
                 yield key, float(edge)
-
-
-def _share_that_wraps(job: Problem, posterior: Any) -> float:
-    network = job.exact.interferometers
-    columns = {key: column.to_numpy() for key, column in posterior[:500].items()}
-    first, last = arrival_span(network, job.model, columns)
-    return float(np.mean((first < 0) | (last > network.duration)))

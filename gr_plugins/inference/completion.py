@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arrays import Array, Columns
 from ..priors import ln_prob
-from ..sources.parameters import free_keys, with_derived
+from ..sources.parameters import as_posterior, free_keys, with_derived
 from .extrinsic import PSI_PERIOD
 from .integrand import Integrand
 from .orbital_phase import posterior_phases
@@ -89,4 +89,4 @@ def as_table(integrand: Integrand, completed: Columns) -> pd.DataFrame:
     columns = with_derived(completed, integrand.model.theory) | {"log_prior": ln_prior}
     if integrand.intrinsic.deviation and integrand.intrinsic.deviation.coupled:
         del columns[integrand.intrinsic.deviation.name]
-    return pd.DataFrame(columns)
+    return as_posterior(columns)

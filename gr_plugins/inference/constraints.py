@@ -16,6 +16,7 @@ from ..sources.parameters import (
     with_distances,
 )
 from ..theories import Theory
+from .marginal_prior import MarginalPrior
 
 _DRAWS = 200_000
 
@@ -41,9 +42,12 @@ class Constraints:
         """A conversion function for bilby's priors. Absent parameters take typical values."""
         if not self.keys:
             return columns
+        shape = np.broadcast_shapes(*map(np.shape, dict(columns).values()))
         columns = self._typical | dict(columns)
         theirs = self._users_conversion(with_distances(columns))
-        return with_derived(columns, self._theory) | theirs
+        converted = with_derived(columns, self._theory) | theirs
+        # bilby multiplies in place, so one point must give numbers and not arrays of one.
+        return {k: np.squeeze(v)[()] if shape == () else v for k, v in converted.items()}
 
     def allow(self, columns: Columns, keys: Collection[str]) -> Values:
         """Which points meet the constraints on these keys."""
@@ -68,8 +72,17 @@ class Constraints:
 
     @cached_property
     def _verdicts(self) -> Columns:
+        """At draws from the priors, beside the deviations' values."""
         draws = self.convert(draw_unconstrained(self._priors, _DRAWS, np.random.default_rng(0)))
-        return {key: self._priors[key].prob(draws[key]) > 0 for key in self.keys}
+        verdicts = {key: self._priors[key].prob(draws[key]) > 0 for key in self.keys}
+        return self._theory.own(draws) | verdicts
+
+    def marginal_prior(self, deviation: str) -> MarginalPrior:
+        verdicts = None
+        if self.involve([deviation]):
+            allowed = np.all([self._verdicts[key] for key in self.keys], axis=0)
+            verdicts = self._verdicts[deviation], allowed
+        return MarginalPrior.of(self._priors[deviation], verdicts)
 
     def ln_fraction(self, keys: Collection[str]) -> tuple[float, float]:
         """ln of the share of the prior that meets the constraints on these keys, and its error."""

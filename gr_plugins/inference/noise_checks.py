@@ -1,25 +1,36 @@
 """Whether the data are what the likelihood assumes: a signal in Gaussian noise of the given PSD."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import InputError
 from .best_fit import BestFit, whitening
+from .segment import is_tapered
 
 _MOST_POWER = 1.5  # above what chance allows
+_LEAST_POWER = 0.5
+_NOISE_FREE = 0.01
+_LEAST_SIGNAL = 0.05  # of the SNR², in an octave whose noise is checked
 _LOUDEST = 7.0  # standard deviations. Gaussian noise passes this once in 4e11 samples
 
 
+def _median_power(white: Array) -> float:
+    """Over what the PSD predicts. Lines and short signals hardly move it."""
+    return float(np.median(np.abs(white) ** 2) / (2 * np.log(2)))
+
+
+def _noise_level(white: Array) -> float:
+    """A signal fills few times or few frequencies, so one median escapes it."""
+    return min(_median_power(white), _median_power(np.fft.ifft(white, norm="ortho")))
+
+
 def check_noise_level(network: Any) -> None:
-    """Before sampling. A signal fills few times or few frequencies, so one median escapes it."""
+    """Before sampling."""
     for ifo, scale in zip(network, whitening(network), strict=True):
-        white = (scale * ifo.frequency_domain_strain)[scale > 0]
-        medians = (
-            np.median(np.abs(each) ** 2) for each in (white, np.fft.ifft(white, norm="ortho"))
-        )
-        if not (excess := min(medians) / (2 * np.log(2))) < 5:
+        if not (excess := _noise_level((scale * ifo.frequency_domain_strain)[scale > 0])) < 5:
             raise InputError(
                 f"{ifo.name}'s data hold {excess:.2g} times the power that its PSD predicts. Check "
                 "that the channel is strain, and that the PSD is of these data."
@@ -45,16 +56,30 @@ def misfit(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> str:
                 f"the best fit leaves {power:.2g} times the power in {name} that its PSD predicts. "
                 "Check the PSD and the priors, and look for a glitch."
             )
-    return ""
+    network = likelihoods[best].interferometers
+    return next(filter(None, (_wrong_psd(fit, n, ifo) for n, ifo in enumerate(network))), "")
 
 
-def refuse_misfit(
-    cause: str, network: Any, remedy: str, set_aside: Callable[[], object] = lambda: None
-) -> None:
-    """`set_aside` saves the results, and says where.
-
-    In simulated noise a misfit can only be the injection's, which may be what the study is about.
-    """
-    if cause and not all(ifo.meta_data.get("simulated") for ifo in network):
-        where = f" The results are in {kept}." if (kept := set_aside()) else ""
-        raise InputError(f"{cause}{where} To accept them anyway, {remedy}.")
+def _wrong_psd(fit: BestFit, row: int, ifo: Any) -> str:
+    """In any octave that holds some of the signal, which may be a small part of the band."""
+    frequency, white = (
+        fit.frequency[fit.in_band[row]],
+        (fit.data - fit.signal)[row, fit.in_band[row]],
+    )
+    signal = np.abs(fit.signal[row, fit.in_band[row]]) ** 2
+    noisy = is_tapered(ifo) and _noise_level(white) > _NOISE_FREE
+    starts = frequency[frequency > 0][0] * 2 ** np.arange(0, 12, 0.25)
+    octaves = [(frequency >= low) & (frequency < 2 * low) for low in starts]
+    bands = [band for band in octaves if signal[band].sum() > _LEAST_SIGNAL * signal.sum()]
+    worst, cause = 1.0, ""
+    for band in [np.any(bands, axis=0), *bands] if bands else ():
+        power = _median_power(white[band]) / ifo.strain_data.window_factor
+        chance = np.exp(5 / np.log(2) / np.sqrt(band.sum()))  # five standard errors of a median
+        excess = max(power / _MOST_POWER, noisy and _LEAST_POWER / power) / chance
+        if excess > worst:
+            worst, (low, high) = excess, frequency[band][[0, -1]]
+            cause = (
+                f"from {low:.0f} to {high:.0f} Hz, the best fit leaves {power:.2g} times the power "
+                f"in {ifo.name} that its PSD predicts. Check that the PSD is of these data."
+            )
+    return cause

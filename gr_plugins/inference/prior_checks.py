@@ -22,6 +22,7 @@ from ..theories import Binary
 from ..theories.contract import check_contract
 from .constraints import Constraints
 from .prior_names import check_names
+from .segment import check_merger_time
 
 _LENGTHS = {"m", "km", "cm", "pc", "ly"}
 
@@ -45,6 +46,8 @@ def check_priors(priors: Any, exact: Any) -> None:
         raise InputError(f"{key} is both a prior and a waveform argument. Remove one.")
     check_names(priors, exact, complete=True)
     _check_ranges(priors, model, exact)
+    if f"{exact.time_reference}_time" in priors:
+        check_merger_time(priors, exact)
     constraints = Constraints(priors, model.theory)
     constraints.ln_fraction(constraints.keys)
     check_contract(model.theory)

@@ -7,7 +7,7 @@ import json
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
@@ -25,15 +25,18 @@ from ..errors import InputError, blaming
 from ..files import existing, replacing
 from ..priors import as_prior, ln_prob, portable
 from .deviation import Bound, DeviationSamples, Estimate
+from .marginal_prior import MarginalPrior
 
 if TYPE_CHECKING:  # reading a result needs no waveforms and no kernels
     from ..sources import Model
+    from .constraints import Constraints
     from .importance import Solution
     from .integrand import Integrand
 
 FORMAT_VERSION = 1
 KEY = "gr_plugins"
 _ARRAYS = ("values", "ln_weights", "ln_own_prior")
+_SCALARS = ("name", "unit", "power", "explored", "own_prior", "shared_error")
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ def attach_record(
     result: Any,
     model: Model,
     priors: Any,
+    constraints: Constraints,
     with_tails: DeviationSamples | None,
     ln_bayes_factor: float,
     **record: Any,
@@ -108,23 +112,29 @@ def attach_record(
             error = result.log_evidence_err
             deviations.append(DeviationSamples.of(parameter, prior, values, ln_weights, error))
     result.priors = bilby.core.prior.PriorDict({k: portable(p) for k, p in priors.items()})
-    result.meta_data = _without_foreign_code(result.meta_data or {})
+    result.meta_data = without_foreign_code(result.meta_data or {})
     record |= {
         "model": model.path,
         "theory": model.theory_name,
         "settings": {
             p.name: float(priors[p.name].peak) for p in model.theory.parameters if p.setting
         },
+        "marginal_priors": {
+            each.name: asdict(constraints.marginal_prior(each.name)) for each in deviations
+        },
+        "nests_gr": all(
+            p.setting or not priors[p.name].is_fixed or priors[p.name].peak == p.null
+            for p in model.theory.parameters
+        ),
         "cosmology": str(get_cosmology()),
         "versions": versions(),
     }
-    scalars = [field.name for field in fields(DeviationSamples) if field.name not in _ARRAYS]
     result.meta_data[KEY] = {
         "format_version": FORMAT_VERSION,
         "record": json.dumps(record),
         "deviations": {
             samples.name: {
-                "description": json.dumps({key: getattr(samples, key) for key in scalars}),
+                "description": json.dumps({key: getattr(samples, key) for key in _SCALARS}),
                 **{key: getattr(samples, key) for key in _ARRAYS},
             }
             for samples in deviations
@@ -137,10 +147,10 @@ def extend_record(result: Any, **entries: Any) -> None:
     ours["record"] = json.dumps(json.loads(ours["record"]) | entries)
 
 
-def _without_foreign_code(item: Any) -> Any:
+def without_foreign_code(item: Any) -> Any:
     """bilby imports each function and class that a file names, so all but its own become text."""
     if isinstance(item, dict):
-        return {key: _without_foreign_code(value) for key, value in item.items()}
+        return {key: without_foreign_code(value) for key, value in item.items()}
     if callable(item) and hasattr(item, "__name__") and not item.__module__.startswith("bilby."):
         return f"{item.__module__}.{item.__name__}"
     return item
@@ -155,7 +165,7 @@ def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
     result.log_evidence_err = solution.error
     result.num_likelihood_evaluations = solution.templates
     attach_record(
-        *(result, integrand.model, integrand.priors),
+        *(result, integrand.model, integrand.priors, integrand.constraints),
         *(solution.deviation, solution.ln_bayes_factor),
         path="fast",
         effective_samples=solution.effective_samples,
@@ -166,17 +176,29 @@ def fill_result(result: Any, integrand: Integrand, solution: Solution) -> None:
     )
 
 
+def check_format(version: Any) -> None:
+    if not isinstance(version, int | np.integer):
+        raise InputError("its format_version is not a whole number. Give an unedited result.")
+    if version > FORMAT_VERSION:
+        raise InputError("a newer gr-plugins wrote this. Upgrade to read it.")
+
+
 def stored_hypothesis(ours: Any, posterior: pd.DataFrame, against_noise: Estimate) -> Hypothesis:
     """From ``meta_data["gr_plugins"]``."""
-    if ours["format_version"] > FORMAT_VERSION:
-        raise InputError("a newer gr-plugins wrote this. Upgrade to read it.")
+    check_format(ours["format_version"])
     record = json.loads(ours["record"])
-    deviations = {}
-    for name, stored in ours.get("deviations", {}).items():
-        description = json.loads(stored["description"])
-        description["explored"] = tuple(description["explored"])
-        deviations[name] = DeviationSamples(**description, **{key: stored[key] for key in _ARRAYS})
     gr = Estimate(**record["gr_against_noise"]) if "gr_against_noise" in record else None
+    deviations, stored = {}, ours.get("deviations", {})
+    for name, arrays in stored.items():
+        description = json.loads(arrays["description"])
+        description["explored"] = tuple(description["explored"])
+        prior = record.get("marginal_priors", {}).get(name)
+        deviations[name] = DeviationSamples(
+            **description,
+            **{key: arrays[key] for key in _ARRAYS},
+            marginal_prior=prior and MarginalPrior(**prior),
+            ln_null=gr if len(stored) == 1 and record.get("nests_gr", True) else None,
+        )
     return Hypothesis(record["theory"], posterior, against_noise, gr, deviations, record)
 
 

@@ -7,15 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 from bilby.core.sampler.base_sampler import NestedSampler, signal_wrapper
 from bilby.core.utils import logger
+from bilby.gw.result import CompactBinaryCoalescenceResult
 
 from ..errors import InputError, suggestion
 from ..sources.parameters import free_keys
-from .cautions import cautions
+from .bilby_result import BilbyResult
+from .cautions import cautions, failed_checks, refuse
 from .importance import solve
 from .journal import Journal
 from .likelihood import FastLikelihood
-from .noise_checks import misfit, refuse_misfit
-from .results import extend_record, fill_result
+from .results import extend_record, fill_result, hypothesis_of, write_result
+from .segment import is_tapered
 
 
 def check_sampler_settings(sampler: str, given: Any, known: Any) -> None:
@@ -80,6 +82,8 @@ class FastSampler(CarefulSampler):
             )
         likelihood.check_unchanged(priors)
         self._journal: Journal | None = None
+        if kwargs.get("result_class") in (None, CompactBinaryCoalescenceResult):
+            kwargs["result_class"] = BilbyResult
         super().__init__(likelihood, priors, **{**kwargs, "soft_init": True, "use_ratio": True})
         check_samples(self.kwargs["samples"])
 
@@ -114,13 +118,18 @@ class FastSampler(CarefulSampler):
         return self.result
 
     def _check_result(self) -> None:
-        integrand, network = self.likelihood.integrand, self.likelihood.interferometers
-        unexplained = misfit([integrand.exact], [self.result.posterior])
-        # bilby simulates noise in the frequency domain, and so gives it no window.
-        recorded = any(ifo.strain_data.window_factor != 1 for ifo in network)
+        jobs, hypotheses = [self.likelihood.integrand], [hypothesis_of(self.result)]
+        failed = failed_checks(jobs, hypotheses)
+        doubts = [*(doubt.text for doubt in failed), *cautions(jobs, hypotheses)]
+        extend_record(self.result, cautions=doubts)
+        # Noise that bilby simulated does not say so, but it has no window.
+        recorded = any(map(is_tapered, self.likelihood.interferometers))
         if recorded and not self.kwargs["accept_residuals"]:
-            refuse_misfit(unexplained, network, "give the sampler accept_residuals: True")
-        doubts = [*filter(None, [unexplained]), *cautions([integrand], [self.result])]
+            refuse(failed, "give the sampler accept_residuals: True", self._set_aside)
         for doubt in doubts:
             logger.warning(f"Caution: {doubt}")
-        extend_record(self.result, cautions=doubts)
+
+    def _set_aside(self) -> Path:
+        path = Path(self.outdir) / "rejected" / f"{self.label}_result.hdf5"
+        write_result(self.result, path)
+        return path

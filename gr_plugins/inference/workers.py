@@ -6,8 +6,9 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -19,6 +20,17 @@ FORK = multiprocessing.get_context("fork")
 _WORTH_A_FORK = 0.1  # seconds of work
 
 _subject: Any = None  # set only inside a worker
+
+
+@contextmanager
+def forking() -> Iterator[None]:
+    """For bilby's pools, which take the default way to start, and so would inherit nothing."""
+    default = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method(FORK.get_start_method(), force=True)
+    try:
+        yield
+    finally:
+        multiprocessing.set_start_method(default, force=True)
 
 
 def _adopt(subject: Any, parent: int, abandoned: Any) -> None:

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,19 @@ from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Columns
 from ..errors import InputError
-from ..inference.cautions import cautions, edges_pressed
+from ..inference.cautions import cautions, edges_pressed, failed_checks, refuse
 from ..inference.deviation import Bound, Estimate
-from ..inference.noise_checks import check_noise_level, misfit, refuse_misfit
+from ..inference.fingerprint import fingerprint
+from ..inference.noise_checks import check_noise_level
 from ..inference.prior_checks import check_priors, copy_priors
 from ..inference.prior_names import add_default_priors
 from ..inference.results import Hypothesis, extend_record, hypothesis_of
-from ..priors import read_priors
+from ..priors import describe, read_priors
 from ..report import text
 from ..report.run_page import Run
 from ..sources import Model, model_of
-from ..theories import get_theory
+from ..sources.parameters import constraint_keys, free_keys
+from ..theories import Binary, get_theory
 from ..theories.post_newtonian import INSPIRAL
 from ..theories.registry import GR
 from .display import Display, quiet_bilby
@@ -91,7 +94,7 @@ class Analysis:
             [f"Note: {note}" for note in self.notes],
             [f"Wrote {path}" for path in self.files],
         ]
-        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+        return text.joined(paragraphs)
 
     __str__ = describe
 
@@ -118,7 +121,7 @@ def analyse(
     `priors` is a prior file, the name of a shipped one, or a dict. Without a prior on
     ``geocent_time``, it is flat within 0.1 s of `trigger_time`. `injection` is only recorded and
     plotted. Files are written only if there is an `outdir`. Recorded data that the best fit does
-    not explain raise InputError, unless `accept_residuals`.
+    not explain, and signals that the segment cuts, raise InputError unless `accept_residuals`.
     """
     priors = copy_priors(read_priors(priors) if isinstance(priors, str | Path) else priors)
     if "geocent_time" not in priors:
@@ -157,6 +160,13 @@ def models_of(model: Model, theories: Sequence[str] | None) -> list[Model]:
     return [model.under(name) for name in dict.fromkeys(names)]
 
 
+def _derived_names(model: Model, priors: Any) -> set[str]:
+    """The theory's own columns that these priors constrain."""
+    values = {p.name: np.array([p.default_prior.rescale(0.5)]) for p in model.theory.parameters}
+    columns = model.theory.derived(Binary(*np.array([[20.0], [15.0], [400.0]])), **values)
+    return {*columns} & {*constraint_keys(priors)}
+
+
 def plan_jobs(
     exact_likelihood: Callable[[Model], Any],
     model: Model,
@@ -172,13 +182,17 @@ def plan_jobs(
         raise InputError("the number of CPUs must be at least 1, and a seed at least 0.")
     models = models_of(model, theories)
     deviations = {name for each in (model, *models) for name in each.deviations}
+    derived = {name for each in (model, *models) for name in _derived_names(each, priors)}
     seed = secrets.randbelow(2**31) if seed is None else seed
     seeds = np.random.SeedSequence(seed).generate_state(len(models)) // 2
     jobs, notes = [], []
     for each, own_seed in zip(models, seeds.tolist(), strict=True):
-        exact, own = exact_likelihood(each), copy_priors(priors, deviations - {*each.deviations})
+        foreign = (deviations - {*each.deviations}) | (derived - _derived_names(each, priors))
+        exact, own = exact_likelihood(each), copy_priors(priors, foreign)
         notes += add_default_priors(own, each, exact)
-        jobs.append(Job(exact, own, method, f"{label}_{each.theory_name}", own_seed, seed, cpus))
+        defaults = frozenset(each.deviations).intersection(free_keys(own)).difference(priors)
+        name = f"{label}_{each.theory_name}"
+        jobs.append(Job(exact, own, method, name, own_seed, seed, cpus, defaults))
     check_noise_level(jobs[0].exact.interferometers)
     for job in reversed(jobs):  # a theory's messages are the more telling
         check_priors(job.priors, job.exact)
@@ -200,32 +214,49 @@ def execute(
     accept_residuals: bool,
     finish: Callable[[Job, Any], None] = lambda job, result: None,
 ) -> Analysis:
-    """Runs the jobs and writes their files. `finish` may add to each result first."""
-    outputs = Outputs(outdir, label, [job.model.theory_name for job in jobs])
-    jobs = [replace(job, checkpoints=outputs.checkpoints) for job in jobs]
-    with outputs.claimed(), Display(jobs, progress) as display:
-        results = run_jobs(jobs, display)
-        likelihoods = [job.exact for job in jobs]
-        unexplained = misfit(likelihoods, [result.posterior for result in results])
+    """Runs the jobs and writes their files. `finish` may add to each result."""
+    names = [job.model.theory_name for job in jobs]
+    outputs = Outputs(outdir, label, names)
+    jobs = [replace(job, checkpoints=outputs.checkpoints(job.model.theory_name)) for job in jobs]
+    results: dict[str, Any] = dict.fromkeys(names)
+    inputs = fingerprint(jobs[0].exact, jobs[0].priors, jobs[0].exact.time_reference)
+    with outputs.claimed(inputs=inputs), Display(jobs, progress) as display:
+        with closing(run_jobs(jobs, display)) as sampled:
+            for index, result in sampled:
+                results[names[index]] = result
+                outputs.write_unchecked(names[index], result)
         notes = [*notes, *display.announcements]
-        doubts = [*filter(None, [unexplained]), *cautions(jobs, results)]
-        for job, result in zip(jobs, results, strict=True):
-            gr = None if job is jobs[0] else hypothesis_of(results[0])
+        jobs = [as_sampled(job, results[job.model.theory_name]) for job in jobs]
+        hypotheses = [hypothesis_of(result) for result in results.values()]
+        failed = failed_checks(jobs, hypotheses)
+        doubts = [*(doubt.text for doubt in failed), *cautions(jobs, hypotheses)]
+        for job, (name, result) in zip(jobs, results.items(), strict=True):
+            gr = None if job is jobs[0] else hypotheses[0]
             record_context(job, result, label, notes, doubts, injection, gr)
+            extend_record(result, inputs=inputs)
             finish(job, result)
-        by_theory = {job.model.theory_name: r for job, r in zip(jobs, results, strict=True)}
-        analysis = Analysis(label, by_theory, tuple(notes), tuple(doubts))
-        run = Run(label, analysis.hypotheses, likelihoods, priors_of(jobs), injection)
+            outputs.write_checked(name, result)
+        hypotheses = [hypothesis_of(result) for result in results.values()]
+        analysis = Analysis(label, results, tuple(notes), tuple(text.cautions(hypotheses)))
+        run = Run(label, hypotheses, [job.exact for job in jobs], priors_of(jobs), injection)
 
         def set_aside() -> Path | None:
-            outputs.write(results, run, None)
+            outputs.write_pages(run, None)
             return outputs.reject()
 
         if not accept_residuals:
-            network = likelihoods[0].interferometers
-            refuse_misfit(unexplained, network, "use --accept-residuals", set_aside)
-        files = outputs.write(results, run, json.dumps(analysis.summary(), indent=2))
+            refuse(failed, "use --accept-residuals", set_aside)
+        files = outputs.write_pages(run, json.dumps(analysis.summary(), indent=2))
     return replace(analysis, files=files)
+
+
+def as_sampled(job: Job, result: Any) -> Job:
+    """With any default prior that was fitted to the segment."""
+    priors = copy_priors(job.priors)
+    for name in job.defaults:
+        if describe(result.priors[name]) != describe(priors[name]):
+            priors[name] = result.priors[name]
+    return replace(job, priors=priors)
 
 
 def priors_of(jobs: list[Job]) -> dict[str, Any]:

@@ -1,12 +1,17 @@
 """Progress bars and notices on the terminal, while a run works."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+_FIRST_REPORT = 10.0  # seconds
 
 
 @contextmanager
@@ -24,6 +29,27 @@ def quiet_bilby() -> Iterator[None]:
     finally:
         for logger in loggers:
             logger.removeFilter(keep)
+
+
+@contextmanager
+def reporting_time(sampler: str, progress: Callable[[str, float], None]) -> Iterator[None]:
+    """bilby's samplers cannot say how far they are, and some are silent for minutes.
+
+    What they do print goes to standard error, which leaves the output to the results.
+    """
+    start, stop = time.monotonic(), threading.Event()
+    progress(f"sampling with {sampler}", 0.0)
+
+    def report() -> None:
+        while not stop.wait(max(_FIRST_REPORT, (time.monotonic() - start) / 4)):
+            progress(f"sampling with {sampler} for {time.monotonic() - start:.0f} s", 0.0)
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        with redirect_stdout(sys.stdout and sys.stderr):
+            yield
+    finally:
+        stop.set()
 
 
 class Display:

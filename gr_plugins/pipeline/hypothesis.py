@@ -6,14 +6,17 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import bilby
+import numpy as np
 from bilby.gw.likelihood import GravitationalWaveTransient
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, noting, suggestion, unless_it_fails
+from ..inference.bilby_result import BilbyResult
+from ..inference.cautions import NO_SIGNAL
 from ..inference.constraints import Constraints
 from ..inference.fingerprint import fingerprint
 from ..inference.importance import solve
@@ -21,12 +24,22 @@ from ..inference.integrand import Integrand
 from ..inference.likelihood import FastLikelihood, require_fast_path
 from ..inference.nautilus import Nautilus
 from ..inference.prior_checks import copy_priors
-from ..inference.results import attach_record, extend_record, fill_result
+from ..inference.results import (
+    attach_record,
+    extend_record,
+    fill_result,
+    without_foreign_code,
+    write_result,
+)
 from ..inference.rounds import Progress, Unsupported
 from ..inference.sampler import FastSampler, check_sampler_settings, check_samples
+from ..inference.workers import forking
+from ..priors import describe
 from ..sources import Model, generate_all_parameters, model_of
 from ..sources.marginalisation import bilby_may_marginalise
 from ..sources.parameters import constraint_keys, fixed_values, free_keys
+from .default_priors import fitted_priors
+from .display import reporting_time
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,8 @@ class Job:
     run_seed: int
     """The one that the seeds of all the run's hypotheses come from."""
     cpus: int
+    defaults: frozenset[str] = frozenset()
+    """The sampled deviations whose priors are the theory's own."""
     checkpoints: Path | None = None
     gr_posterior: Any = None
 
@@ -94,19 +109,39 @@ class Job:
 
 def run_hypothesis(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
     """A finished bilby result. `announce` is told what the user should know at once."""
+    result = _sample(job, progress, announce)
+    if result.log_bayes_factor < NO_SIGNAL:
+        return result
+    defaults = {name: job.priors[name] for name in job.defaults}
+
+    def fitted() -> list[dict[str, Any]]:
+        return [fitted_priors(job.exact, job.model, defaults, result.posterior)]
+
+    # The check of the signals' length would fail in the same way, and says so.
+    [narrower] = unless_it_fails("", fitted, lambda reason: {})
+    if not narrower:
+        return result
+    priors = copy_priors(job.priors)
+    for name, prior in narrower.items():
+        priors[name] = prior
+        announce(
+            f"{name}'s default prior is narrowed to {describe(prior)}, since stronger deviations "
+            f"would wrap round the {job.exact.interferometers.duration:g} s segment."
+        )
+    return _sample(replace(job, priors=priors), progress, announce)
+
+
+def _sample(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
     if not job.method.exact:
         try:
             require_fast_path(job.exact, job.priors)
-            return _own_sampler(job, progress) if job.method.own_sampler else _fast_in_bilby(job)
+            return (_own_sampler if job.method.own_sampler else _fast_in_bilby)(job, progress)
         except Unsupported as reason:
             announce(
                 f"{job.model.theory_name} uses bilby's exact likelihood, which is much slower, "
                 f"because {reason}."
             )
-    progress("sampling with bilby", 0.0)
-    result = _exact_in_bilby(job, announce)
-    progress("done", 1.0)
-    return result
+    return _exact_in_bilby(job, progress, announce)
 
 
 def _own_sampler(job: Job, progress: Progress) -> Any:
@@ -117,7 +152,7 @@ def _own_sampler(job: Job, progress: Progress) -> Any:
     solution = solve(
         integrand, cpus=job.cpus, gr_posterior=job.gr_posterior, progress=progress, **settings
     )
-    result = bilby.result.Result(
+    result = BilbyResult(
         label=job.label,
         sampler=FastSampler.sampler_name,
         sampler_kwargs=settings,
@@ -134,16 +169,17 @@ def _own_sampler(job: Job, progress: Progress) -> Any:
     return result
 
 
-def _fast_in_bilby(job: Job) -> Any:
+def _fast_in_bilby(job: Job, progress: Progress) -> Any:
+    progress("preparing the likelihood", 0.0)
     priors = copy_priors(job.priors)
     network, generator = job.exact.interferometers, job.exact.waveform_generator
     likelihood = FastLikelihood(network, generator, priors, seed=job.seed, **job.frames)
-    result = _run_sampler(job, likelihood, priors, likelihood.reconstruct)
+    result = _run_sampler(job, likelihood, priors, generate_all_parameters, progress)
     extend_record(result, path="fast", check=asdict(likelihood.solution.check))
     return result
 
 
-def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
+def _exact_in_bilby(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
     flags = safe_marginalisation(job, announce)
     priors = copy_priors(job.priors)
     constraints = Constraints(job.priors, job.model.theory)
@@ -156,11 +192,22 @@ def _exact_in_bilby(job: Job, announce: Callable[[str], None]) -> Any:
         )
     if constraints.keys:
         priors.conversion_function = constraints.convert
-    result = _run_sampler(job, likelihood, priors, generate_all_parameters)
+    result = _run_sampler(job, likelihood, priors, _with_whole_likelihood, progress)
     extend_record(
         result, path=type(likelihood).__name__.replace("GravitationalWaveTransient", "") or "exact"
     )
     return result
+
+
+def _with_whole_likelihood(samples: Any, likelihood: Any, priors: Any, cpus: int) -> Any:
+    """Every parameter, and ln L at those in place of the marginalised one, as on the fast path."""
+    posterior = generate_all_parameters(samples, likelihood, priors, cpus)
+    posterior["log_likelihood"] = 0.0
+    for ifo in likelihood.interferometers:
+        keys = "optimal_snr", "matched_filter_snr", "matched_filter_snr_angle"
+        optimal, matched, angle = (posterior[f"{ifo.name}_{key}"] for key in keys)
+        posterior["log_likelihood"] += optimal * (matched * np.cos(angle) - optimal / 2)
+    return posterior
 
 
 def safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:
@@ -195,7 +242,9 @@ def _refusing_unknown_settings() -> Iterator[None]:
         bilby.core.utils.logger.removeFilter(refuse)
 
 
-def _run_sampler(job: Job, likelihood: Any, priors: Any, conversion: Any) -> Any:
+def _run_sampler(
+    job: Job, likelihood: Any, priors: Any, conversion: Any, progress: Progress
+) -> Any:
     sampler, settings = job.method.sampler, dict(job.method.sampler_settings)
     if sampler in (None, FastSampler.sampler_name):
         sampler = Nautilus.sampler_name
@@ -206,19 +255,31 @@ def _run_sampler(job: Job, likelihood: Any, priors: Any, conversion: Any) -> Any
     bilby.core.utils.random.seed(job.seed)
     if bilby.core.sampler.get_sampler_class(sampler).sampling_seed_key:
         settings.setdefault("sampling_seed", job.seed)
-    with _refusing_unknown_settings():
-        result = bilby.run_sampler(
-            *(likelihood, priors, job.label, str(folder), sampler),
-            **{"npool": job.cpus, **settings},
-            conversion_function=conversion,
-            save=False,
-        )
-    shutil.rmtree(folder, ignore_errors=True)
+    cpus = settings.pop("npool", job.cpus)
+    with _refusing_unknown_settings(), forking():
+        with reporting_time(sampler, progress):
+            result = bilby.run_sampler(
+                *(likelihood, priors, job.label, str(folder), sampler),
+                **settings,
+                npool=cpus,
+                result_class=BilbyResult,
+                save=False,
+            )
+        result.meta_data = without_foreign_code(result.meta_data)
+        write_result(result, raw := folder / "as_sampled_result.hdf5")
+        progress("drawing back the other parameters", 0.9)
+        with noting(f"The samples are in {raw}."):
+            result.posterior = conversion(result.posterior, likelihood, priors, cpus)
+    if not job.checkpoints:
+        shutil.rmtree(folder)
+    progress("done", 1.0)
     result.search_parameter_keys = free_keys(job.priors)
     result.fixed_parameter_keys = list(fixed_values(job.priors))
     result.samples = result.posterior[result.search_parameter_keys].to_numpy()
     size = len(result.posterior)
     attach_record(
-        result, job.model, job.priors, None, result.log_bayes_factor, effective_samples=size
+        *(result, job.model, job.priors, Constraints(job.priors, job.model.theory)),
+        *(None, result.log_bayes_factor),
+        effective_samples=size,
     )
     return result

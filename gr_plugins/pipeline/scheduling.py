@@ -1,7 +1,8 @@
 """Running an event's hypotheses, side by side if there are cores for it."""
 
 import os
-from concurrent.futures import FIRST_EXCEPTION, wait
+from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,32 +23,36 @@ def _run_reporting(subject: tuple[dict[int, Job], Any], index: int) -> Any:
     )
 
 
-def run_jobs(jobs: list[Job], display: Display) -> list[Any]:
-    """With one theory, GR runs beside it. With more, GR goes first and gives them a head start."""
+def run_jobs(jobs: list[Job], display: Display) -> Generator[tuple[int, Any]]:
+    """Each job's index and result, as it ends.
+
+    With one theory, GR runs beside it. With more, GR goes first and gives them a head start.
+    """
     if len(jobs) <= 2:
-        return _side_by_side(dict(enumerate(jobs)), display)
-    [gr] = _side_by_side({0: jobs[0]}, display)
+        yield from _side_by_side(dict(enumerate(jobs)), display)
+        return
+    [(_, gr)] = _side_by_side({0: jobs[0]}, display)
+    yield 0, gr
     theories = [replace(job, gr_posterior=gr.posterior) for job in jobs[1:]]
-    return [gr, *_side_by_side(dict(enumerate(theories, start=1)), display)]
+    yield from _side_by_side(dict(enumerate(theories, start=1)), display)
 
 
-def _side_by_side(jobs: dict[int, Job], display: Display) -> list[Any]:
+def _side_by_side(jobs: dict[int, Job], display: Display) -> Iterator[tuple[int, Any]]:
     first = next(iter(jobs.values()))
     if first.cpus == 1 or len(jobs) == 1 or not first.method.own_sampler:
-        return [
-            run_hypothesis(job, partial(display.progress, index), partial(display.announce, index))
-            for index, job in jobs.items()
-        ]
+        for index, job in jobs.items():
+            shown = partial(display.progress, index), partial(display.announce, index)
+            yield index, run_hypothesis(job, *shown)
+        return
     # Each job still has workers of its own. They fill the cores while another job fits or ends.
     queue = FORK.SimpleQueue()
     with Workers((jobs, queue), min(first.cpus, len(jobs))) as workers:
-        futures = [workers.submit(_run_reporting, index) for index in jobs]
-        while True:
-            done, running = wait(futures, 0.05, FIRST_EXCEPTION)
+        running = {workers.submit(_run_reporting, index): index for index in jobs}
+        while running:
+            done, _ = wait(running, 0.05, FIRST_COMPLETED)
             while not queue.empty():
                 show, *arguments = queue.get()
                 show(display, *arguments)
-            for future in done:
-                future.result()  # raises a job's error at once
-            if not running:
-                return [future.result() for future in futures]
+            # A job's error is raised at once, but after any result that is ready.
+            for future in sorted(done, key=lambda each: each.exception() is not None):
+                yield running.pop(future), future.result()

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array, Columns
 from ..inference.results import Hypothesis
 from ..theories import get_theory
-from .style import BLUE, LABELS, ORANGE, axis_label, own_style, save, shown_keys
+from .style import BLUE, LABELS, ORANGE, axis_label, own_style, save, shown_keys, varies
 
 _FIRST = {"color": "black", "linewidth": 2.2, "zorder": 3}
 
@@ -27,7 +27,7 @@ def corner_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns | N
         labels[parameter.name] = axis_label(parameter)
         if parameter.power < 0:
             logarithmic.add(parameter.name)
-    keys = [key for key in labels if key in last.posterior and np.ptp(last.posterior[key]) > 0]
+    keys = [key for key in labels if key in last.posterior and varies(last.posterior[key])]
     if not keys:
         return
 
@@ -70,7 +70,7 @@ def marginals_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns 
     from matplotlib.figure import Figure
 
     first = hypotheses[0].posterior
-    keys = [key for key in shown_keys(first) if np.ptp(first[key]) > 0]
+    keys = [key for key in shown_keys(first) if varies(first[key])]
     if not keys:
         return
     figure = Figure(figsize=(10, 3 + 0.25 * (len(hypotheses) // 5)), layout="constrained")

@@ -1,12 +1,15 @@
 """The page of one event."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Columns
+from ..errors import unless_it_fails
 from ..inference.best_fit import BestFit
 from ..inference.check import TOLERANCE
 from ..inference.results import Hypothesis
@@ -19,7 +22,7 @@ from .corner import corner_plot, marginals_plot
 from .fit_plot import fit_plot
 from .page import Listing, Picture, Section, Table, pictured, write_page
 from .prior_dependence import prior_picture, prior_table, under_other_priors
-from .style import figure_files, shown_keys
+from .style import figure_files, shown_keys, varies
 from .violin import violin_plot
 
 LEVEL = 0.9
@@ -57,18 +60,18 @@ def report_names(stem: Path) -> list[Path]:
 
 
 def write_run_page(run: Run, stem: Path) -> Path:
-    fits = best_fits(run)
-    sections = [
-        _results(run, stem),
-        Section("Dependence on the prior", prior_blocks(run, stem)),
-        Section("Posteriors", posterior_blocks(run, stem)),
-        Section("The data and the best fit", [fit_picture(fits, stem)]),
-        _checks(run, fits),
-        _edges(run),
-        _settings(run),
-    ]
-    doubts = [c for hypothesis in run.hypotheses for c in hypothesis.record["cautions"]]
-    warnings = [f"Caution: {caution}" for caution in dict.fromkeys(doubts)]
+    fits = cache(partial(best_fits, run))
+    parts: dict[str, Callable[[], list[Any]]] = {
+        "Bayes factors and bounds": lambda: _results(run, stem),
+        "Dependence on the prior": lambda: prior_blocks(run, stem),
+        "Posteriors": lambda: posterior_blocks(run, stem),
+        "The data and the best fit": lambda: [fit_picture(fits(), stem)],
+        "Checks": lambda: _checks(run, fits()),
+        "Prior edges": lambda: _edges(run),
+        "Settings and versions": lambda: _settings(run),
+    }
+    sections = [Section(name, unless_it_fails("This part", f, str)) for name, f in parts.items()]
+    warnings = [f"Caution: {caution}" for caution in text.cautions(run.hypotheses)]
     return write_page(report_names(stem)[0], run.label, _conclusion(run), sections, warnings)
 
 
@@ -81,14 +84,11 @@ def _conclusion(run: Run) -> str:
         among = f", the best of {len(run.theories)} theories" * (len(run.theories) > 1)
         start = f"{text.verdict(factor.value, best.theory)}{among} (ln B = {factor})"
         found = factor.value > 3
-    bounds = [
-        f"{text.bound_phrase(b, as_limit=not found)} at {LEVEL:.0%} under the prior {b.prior}"
-        for b in best.bounds(LEVEL)
-    ]
+    bounds = [text.bound_phrase(bound, as_limit=not found) for bound in best.bounds(LEVEL)]
     return ", and ".join([start, *bounds]) + "."
 
 
-def _results(run: Run, stem: Path) -> Section:
+def _results(run: Run, stem: Path) -> list[Any]:
     blocks: list[Any] = []
     if run.theories:
         headers, *rows = text.theory_rows(run.theories, LEVEL)
@@ -99,7 +99,7 @@ def _results(run: Run, stem: Path) -> Section:
     rows = [(h.theory, str(h.against_noise)) for h in run.hypotheses]
     caption = "Errors are one standard deviation of the Monte Carlo noise."
     blocks.append(Table(("Hypothesis", "ln B against noise"), rows, caption))
-    return Section("Bayes factors and bounds", blocks)
+    return blocks
 
 
 def prior_blocks(run: Run, stem: Path) -> list[Any]:
@@ -131,7 +131,7 @@ def posterior_blocks(run: Run, stem: Path) -> list[Any]:
     if gr.theory != GR or best is gr:
         return blocks
     rows = []
-    for key in (key for key in shown_keys(gr.posterior) if np.ptp(gr.posterior[key]) > 0):
+    for key in (key for key in shown_keys(gr.posterior) if varies(gr.posterior[key])):
         points = [np.quantile(h.posterior[key], [0.5, 0.05, 0.95]) for h in (gr, best)]
         shift = (points[0][0] - points[1][0]) / gr.posterior[key].std()
         cells = ["{:.5g} ({:.5g} to {:.5g})".format(*each) for each in points]
@@ -164,7 +164,7 @@ def fit_picture(fits: dict[str, BestFit], stem: Path) -> Picture:
     return Picture(_figure(stem, "fit"), caption)
 
 
-def _checks(run: Run, fits: dict[str, BestFit]) -> Section:
+def _checks(run: Run, fits: dict[str, BestFit]) -> list[Any]:
     rows = []
     for hypothesis in run.hypotheses:
         record, check = hypothesis.record, hypothesis.record.get("check")
@@ -184,29 +184,28 @@ def _checks(run: Run, fits: dict[str, BestFit]) -> Section:
     )
     fit = fits[run.favourite.theory]
     residuals = zip(fit.detectors, fit.residual_power, fit.residual_peak, strict=True)
-    return Section(
-        "Checks",
-        [
-            Table(headers, rows, f"A fast run ends only within {TOLERANCE} rms of bilby's ln L."),
-            Table(
-                ("Detector", "Residual power over the PSD's", "Loudest residual"),
-                [(name, f"{power:.3f}", f"{peak:.1f} σ") for name, power, peak in residuals],
-                f"With the best fit under {run.favourite.theory} taken out. Gaussian noise leaves "
-                "a power near 1, less what a window removes, and a peak of 3 to 5 σ.",
-            ),
-        ],
-    )
+    return [
+        Table(headers, rows, f"A fast run ends only within {TOLERANCE} rms of bilby's ln L."),
+        Table(
+            ("Detector", "Residual power over the PSD's", "Loudest residual"),
+            [(name, f"{power:.3f}", f"{peak:.1f} σ") for name, power, peak in residuals],
+            f"With the best fit under {run.favourite.theory} taken out. Gaussian noise leaves "
+            "a power near 1, less what a window removes, and a peak of 3 to 5 σ.",
+        ),
+    ]
 
 
-def _edges(run: Run) -> Section:
+def _edges(run: Run) -> list[Any]:
     rows = [(h.theory, key, f"{at:.12g}") for h in run.hypotheses for key, at in h.record["edges"]]
-    none = "No posterior of a mass, distance, time or deviation leans on an edge of its prior."
+    none = (
+        "No posterior of a mass, spin, distance, time or deviation leans on an edge of its prior."
+    )
     advice = "The likelihood is still high there, so the results depend on that edge."
     table = Table(("Hypothesis", "Parameter", "Edge"), rows, advice)
-    return Section("Prior edges", [table if rows else none])
+    return [table if rows else none]
 
 
-def _settings(run: Run) -> Section:
+def _settings(run: Run) -> list[Any]:
     record, exact = run.hypotheses[-1].record, run.likelihoods[-1]
     network = exact.interferometers
     bands = [f"{i.name} ({i.minimum_frequency:g} to {i.maximum_frequency:g} Hz)" for i in network]
@@ -223,8 +222,12 @@ def _settings(run: Run) -> Section:
         "Cosmology": record["cosmology"],
         "Versions": ", ".join(f"{name} {number}" for name, number in record["versions"].items()),
     }
-    priors = "\n".join(f"{key} = {describe(p, exactly=True)}" for key, p in run.priors.items())
+    texts = {key: describe(prior, exactly=True) for key, prior in run.priors.items()}
+    for samples in (each for h in run.hypotheses for each in h.deviations.values()):
+        if samples.own_prior != describe(run.priors[samples.name]):  # fitted to the segment
+            texts[samples.name] = samples.own_prior
+    priors = "\n".join(f"{key} = {prior}" for key, prior in texts.items())
     blocks: list[Any] = [Table(("Setting", "Value"), [row for row in rows.items() if row[1] != ""])]
     blocks += [record["notes"]] * bool(record["notes"]) + [Listing("Priors", priors)]
     blocks += [Listing("The ini file", record["ini"])] if "ini" in record else []
-    return Section("Settings and versions", blocks)
+    return blocks

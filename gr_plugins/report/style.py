@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.projections import get_projection_class, register_projection
 
 from ..files import replacing
 from ..theories import Parameter
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 BLUE, ORANGE = "#0072B2", "#D55E00"
 COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
@@ -30,6 +28,11 @@ def shown_keys(columns: Any) -> list[str]:
     """The source's parameters that figures show: η without spins, and otherwise q."""
     other = "symmetric_mass_ratio" if "chi_eff" in columns else "mass_ratio"
     return [key for key in LABELS if key in columns and key != other]
+
+
+def varies(values: Any) -> bool:
+    """By more than rounding, which is all that moves a column derived from fixed ones."""
+    return bool(np.ptp(values) > 1e-12 * np.abs(values).max())
 
 
 def own_style[**P, T](draw: Callable[P, T]) -> Callable[P, T]:

@@ -1,6 +1,6 @@
 """A run's conclusions as lines of text and as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -20,10 +20,29 @@ def verdict(ln_bayes_factor: float, alternative: str) -> str:
 
 def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
     """A one-sided limit where there is one, unless that is not wanted."""
-    unit = f" {bound.unit}" * bool(bound.unit)
+    if bound.open_ends:
+        return f"{bound.not_bounded}, {bound.prior}"
+    value = f"lies between {bound.lower:.3g} and {bound.upper:.3g}"
     if as_limit and bound.limit is not None:
-        return f"{bound.parameter} {'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}{unit}"
-    return f"{bound.parameter} lies between {bound.lower:.3g} and {bound.upper:.3g}{unit}"
+        value = f"{'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
+    quantity = f"{bound.parameter} {value} {bound.unit}".rstrip()
+    return f"{quantity} at {100 * bound.level:g}% under the prior {bound.prior}"
+
+
+def cautions(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[str]:
+    """Those that the run stored, and one for intervals that only the prior ends."""
+    stored = [caution for h in hypotheses for caution in h.record.get("cautions", ())]
+    bounds = [bound for h in hypotheses for bound in h.bounds(prior=prior) if bound.open_ends]
+    if names := ", ".join(dict.fromkeys(bound.parameter for bound in bounds)):
+        stored.append(
+            f"the data do not bound {names} within the prior. The interval and ln B depend on "
+            "where the prior ends."
+        )
+    return list(dict.fromkeys(stored))
+
+
+def joined(paragraphs: Iterable[Sequence[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
 def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str, Any]:
@@ -78,6 +97,8 @@ def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[st
             interval = f"{bound.lower:.3g} to {bound.upper:.3g}"
             if bound.limit is not None:
                 interval += f", or {'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
+            if bound.open_ends:
+                interval += f", no bound from {' or '.join(bound.open_ends)}"
             rows.append((*start, name, f"{bound.median:.3g}", interval, bound.prior))
     return rows
 

@@ -6,7 +6,7 @@ import pandas as pd
 from bilby.gw import conversion
 
 from .model import model_of
-from .parameters import with_derived
+from .parameters import as_posterior, with_derived
 
 
 def generate_all_parameters(
@@ -23,4 +23,4 @@ def generate_all_parameters(
         sample, likelihood, priors, npool
     )
     columns = {key: column.to_numpy() for key, column in sample.items()}
-    return pd.DataFrame(with_derived(columns, model.theory))
+    return as_posterior(with_derived(columns, model.theory))

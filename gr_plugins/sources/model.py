@@ -14,8 +14,10 @@ from ..theories import Binary, Theory, get_theory, theory_names
 from .baseline import Baseline, Components, Harmonic, Settings
 from .guards import forget_last_call, guard
 from .lal_waveform import BlackHoles, NeutronStars
+from .parameters import TIDES
 from .stationary_phase import StationaryPhase, inspiral_phase, isco_frequency
 
+_ROUNDING = 1e-6  # of a tidal deformability
 BASELINES: dict[str, Baseline] = {
     "binary_black_hole_2pn": StationaryPhase(),
     "binary_black_hole": BlackHoles(),
@@ -73,6 +75,8 @@ class Model:
 
         native, ours = self._split(parameters, settings)
         arguments = {name: parameters[name] for name in self.baseline.arguments}
+        # bilby's conversions round a black hole's zero, and LAL would take it for a neutron star.
+        arguments |= {k: 0.0 for k in TIDES if abs(arguments.get(k, 1)) < _ROUNDING}
         binary = Binary.from_parameters(arguments)
         generated = any(not part.propagation for part in ours)
         total = {

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from bilby.core.prior import Constraint, JointPrior, Uniform
 from bilby.gw import conversion
 
@@ -117,9 +118,24 @@ def with_derived(columns: Columns, theory: Theory) -> Columns:
         columns = {key: value for key, value in columns.items() if key not in SPINS}
     if "lambda_1" in columns:
         tides = binary.lambda_1, binary.lambda_2, binary.mass_1, binary.mass_2
+        # Given the first without the second, bilby would overwrite lambda_1 and lambda_2.
         derived["lambda_tilde"] = conversion.lambda_1_lambda_2_to_lambda_tilde(*tides)
+        derived["delta_lambda_tilde"] = conversion.lambda_1_lambda_2_to_delta_lambda_tilde(*tides)
     return columns | {
         key: value
         for key, value in (derived | theory.derived(binary, **theory.own(columns))).items()
         if key not in columns
     }
+
+
+def as_posterior(columns: Any) -> pd.DataFrame:
+    """A table whose every row can go back to a likelihood.
+
+    One complex column would make a whole row complex, so each becomes a modulus and an angle.
+    """
+    table = pd.DataFrame(columns)
+    for key, column in table.select_dtypes(complex).items():
+        table[key], table[f"{key}_angle"] = np.abs(column), np.angle(column)
+    # Given these for a body without spin, bilby's conversion divides by zero.
+    still = [f"chi_{n}_in_plane" for n in "12" if np.any(table.get(f"a_{n}") == 0)]
+    return table.drop(columns=still, errors="ignore")

@@ -19,7 +19,7 @@ Row = dict[str, Any]
 
 
 def row_of(
-    hypothesis: Hypothesis, priors: Any, injection: Columns | None, level: float, misfit: str
+    hypothesis: Hypothesis, priors: Any, injection: Columns | None, level: float, doubts: list[str]
 ) -> Row:
     record, posterior = hypothesis.record, hypothesis.posterior
     row: Row = {"theory": hypothesis.theory}
@@ -32,10 +32,11 @@ def row_of(
     for index, bound in enumerate(hypothesis.bounds(level)):
         for key in ("parameter", "median", "lower", "upper", "limit", "level", "prior"):
             row[f"{key}_{index + 1}" if index else key] = getattr(bound, key)
+        row[f"open_ends_{index + 1}" if index else "open_ends"] = " ".join(bound.open_ends)
     row["effective_samples"] = round(record["effective_samples"])
     row["check_rms"] = record.get("check", {}).get("rms")
     row["edges"] = " ".join(key for key, _ in record["edges"])
-    row["cautions"] = " ".join([misfit, *record["cautions"]]).strip()
+    row["cautions"] = " ".join(dict.fromkeys([*doubts, *record["cautions"]]))
     row["versions"] = versions_text(record["versions"])
     squares = posterior.filter(regex=r"^[A-Z]\w*_optimal_snr$") ** 2
     row["recovered_snr"] = float(np.sqrt(squares.sum(axis=1).median()))

@@ -20,14 +20,13 @@ from ...arrays import Columns
 from ...detectors.injection import SNR
 from ...errors import InputError, explain
 from ...files import locked, write_text
-from ...inference.cautions import cautions
-from ...inference.noise_checks import misfit, refuse_misfit
-from ...inference.results import Hypothesis, extend_record, read_record, read_result, write_result
+from ...inference.cautions import cautions, failed_checks, refuse
+from ...inference.results import Hypothesis, extend_record, hypothesis_of, read_record, read_result
 from ...report.run_page import Run, write_run_page
 from ...sources.parameters import with_derived
 from ...theories import get_theory
 from ...theories.registry import GR
-from ..analysis import priors_of, record_context
+from ..analysis import as_sampled, priors_of, record_context
 from ..hypothesis import Job, run_hypothesis
 from ..ini import as_lines, parse_ini, write_lines
 from ..outputs import Outputs
@@ -181,32 +180,40 @@ def _analyse(event: Event) -> list[Row]:
         jobs, gr = _jobs(event, plan), None
         for job, path in zip(jobs, outputs.results, strict=True):
             if path not in done:
-                start = gr.posterior if gr and len(jobs) > 2 else None
-                job = replace(job, checkpoints=outputs.checkpoints, gr_posterior=start)
-                write_result(_result(event, plan, job, gr), path)
+                _write_result(event, plan, job, gr)
             if job.model.theory_name == GR:
                 gr = read_result(path)
         run = _run(event, plan)
         if event.page:
             write_run_page(run, outputs.stem)
-        unexplained = misfit(run.likelihoods, [each.posterior for each in run.hypotheses])
+        failed = failed_checks(jobs, run.hypotheses)
         if not event.accept_residuals:
-            refuse_misfit(
-                *(unexplained, jobs[0].exact.interferometers, "set accept-residuals = True"),
+            refuse(
+                *(failed, "set accept-residuals = True"),
                 lambda: outputs.reject() and "rejected/ in its folder",
             )
+        doubts = [doubt.text for doubt in failed]
         pairs = zip(run.hypotheses, jobs, strict=True)
-        return [row_of(h, job.priors, plan.injection, event.level, unexplained) for h, job in pairs]
+        return [row_of(h, job.priors, plan.injection, event.level, doubts) for h, job in pairs]
 
 
-def _result(event: Event, plan: Prepared, job: Job, gr: Hypothesis | None) -> Any:
-    notes = list(plan.notes)
+def _write_result(event: Event, plan: Prepared, job: Job, gr: Hypothesis | None) -> None:
+    outputs, theory, notes = _outputs(event), job.model.theory_name, list(plan.notes)
+    start = gr.posterior if gr and len(event.theories) > 2 else None
+    job = replace(job, checkpoints=outputs.checkpoints(theory), gr_posterior=start)
     result = run_hypothesis(job, lambda stage, fraction: None, notes.append)
-    doubts = list(cautions([job], [result]))
+    outputs.write_unchecked(theory, result)
+    job = as_sampled(job, result)
+    jobs, hypotheses = [job], [hypothesis_of(result)]
+    if gr:
+        jobs, hypotheses = [plan.jobs[0], job], [gr, *hypotheses]
+    # What GR leaves unexplained, a theory still to come may explain.
+    failed = failed_checks(jobs, hypotheses) if theory != GR or len(event.theories) == 1 else []
+    doubts = [*(doubt.text for doubt in failed), *cautions(jobs, hypotheses)]
     record_context(job, result, event.name, notes, doubts, plan.injection, gr)
     plan.finish(job, result)
-    extend_record(result, **_stamps(event, job.model.theory_name))
-    return result
+    extend_record(result, **_stamps(event, theory))
+    outputs.write_checked(theory, result)
 
 
 def _run(event: Event, plan: Prepared) -> Run:
