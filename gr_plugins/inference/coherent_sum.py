@@ -214,10 +214,13 @@ def terms(
         for k in range(size):
             j, weight = (offsets[i] + k) % groups * candidates, 1.0
             u = (k + uniform[i, k, 0]) / size  # stratified, so that `cell` only moves forward
+            centre = peak
+            if candidates == 1:  # a prior that excludes the peak presses the time on its edge
+                centre = min(max(peak, window.first - pool.clock[j]), window.last - pool.clock[j])
             if not guided:
                 time = window.first + u * span - pool.clock[j]
             elif u < _PEAK_SHARE:
-                time = peak + width * _logistic(u / _PEAK_SHARE)
+                time = centre + width * _logistic(u / _PEAK_SHARE)
             else:
                 mark = (u - _PEAK_SHARE) / (1 - _PEAK_SHARE) * cumulative[length]
                 while cell < length - 1 and cumulative[cell + 1] < mark:
@@ -267,7 +270,7 @@ def terms(
             if guided:
                 own = int(time + 0.5)
                 from_series = (cumulative[own + 1] - cumulative[own]) / cumulative[length]
-                from_peak = _logistic_density((time - peak) / width) / width
+                from_peak = _logistic_density((time - centre) / width) / width
                 weight /= span * (_PEAK_SHARE * from_peak + (1 - _PEAK_SHARE) * from_series)
             if weight > 0:
                 ln_terms[i, k] = optimal * (snr - optimal / 2) + pool.ln_weight[j] + np.log(weight)

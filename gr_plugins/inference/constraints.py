@@ -8,15 +8,17 @@ import numpy as np
 
 from ..arrays import Columns, Values
 from ..errors import InputError, suggestion
+from ..priors import support
 from ..sources.parameters import (
     constraint_keys,
     draw_unconstrained,
     fixed_values,
+    free_keys,
     with_derived,
     with_distances,
 )
 from ..theories import Theory
-from .marginal_prior import MarginalPrior
+from .marginal_prior import CELLS, MarginalPrior
 
 _DRAWS = 200_000
 
@@ -77,12 +79,21 @@ class Constraints:
         verdicts = {key: self._priors[key].prob(draws[key]) > 0 for key in self.keys}
         return self._theory.own(draws) | verdicts
 
-    def marginal_prior(self, deviation: str) -> MarginalPrior:
-        verdicts = None
-        if self.involve([deviation]):
-            allowed = np.all([self._verdicts[key] for key in self.keys], axis=0)
-            verdicts = self._verdicts[deviation], allowed
-        return MarginalPrior.of(self._priors[deviation], verdicts)
+    def marginal_prior(self, deviation: str, posterior: Any) -> MarginalPrior:
+        prior = self._priors[deviation]
+        low, high = support(prior)
+        marks = prior.rescale(np.arange(1, 2 * CELLS) / (2 * CELLS))
+        edges = [low, *marks[1::2].tolist(), high]
+        if not self.involve([deviation]):
+            return MarginalPrior.unconstrained(edges)
+        values = self._verdicts[deviation]
+        allowed = np.all([self._verdicts[key] for key in self.keys], axis=0)
+        kept, drawn = (np.histogram(each, edges)[0] for each in (values[allowed], values))
+        some = posterior[free_keys(self._priors)][:100]
+        grid = {key: np.tile(column, CELLS) for key, column in some.items()}
+        here = self.allow(grid | {deviation: np.repeat(marks[::2], len(some))}, self.keys)
+        shares = kept / np.maximum(drawn, 1), np.reshape(here, (CELLS, -1)).mean(axis=1)
+        return MarginalPrior(edges, *(each.tolist() for each in shares))
 
     def ln_fraction(self, keys: Collection[str]) -> tuple[float, float]:
         """ln of the share of the prior that meets the constraints on these keys, and its error."""

@@ -115,7 +115,7 @@ class DeviationSamples:
 
     @property
     def _own(self) -> MarginalPrior:
-        return self.marginal_prior or MarginalPrior(list(self.explored), [1.0])
+        return self.marginal_prior or MarginalPrior.unconstrained(list(self.explored))
 
     def _check_range(self, prior: Any) -> None:
         low, high = self.explored
@@ -169,12 +169,13 @@ class DeviationSamples:
         inside, edge = np.abs(strength) < reach, reach ** (1 / self.power)
         ends = np.clip([edge, np.inf] if self.power < 0 else [-edge, edge], *self.explored)
         first, last = prior.cdf(np.clip(ends, *support(prior)))
-        ratio = ln_prob(prior, self.values[inside]) - self.ln_own_prior[inside]
+        drawn = inside & np.isfinite(self.ln_weights + self.ln_own_prior)
+        ratio = ln_prob(prior, self.values[drawn]) - self.ln_own_prior[drawn]
         alike = len(ratio) > _FEWEST_SAMPLES and ratio.min() > ratio.max() - np.log(2)
         if alike or not last > first:
             return None
         if self.ln_null:
-            allowed = self._own.allowed_at(np.array(0.0 if self.power > 0 else np.inf))
+            allowed = self._own.allowed_at(0.0 if self.power > 0 else np.inf)
             with np.errstate(divide="ignore"):
                 ln_likelihood = Estimate(self.ln_null.value + np.log(allowed), self.ln_null.error)
         else:  # the samples' mean over the strength
@@ -206,7 +207,7 @@ class DeviationSamples:
             return open_ends(np.ones(1), low, high, self.power)
         power, values = np.sign(self.power), self.values.ravel()
         inside = (values >= low) & (values <= high)
-        values, allowed = values[inside], self._own.allowed_at(values[inside])
+        values, allowed = values[inside], self._own.allowed_here_at(values[inside])
         weights = normalised(self.ln_weights.ravel()[inside]) * np.abs(values) ** (power - 1)
         weights /= np.where(allowed > 0, allowed, 1)
         edges = np.linspace(low**power, high**power, _BINS + 1) ** power
@@ -222,6 +223,7 @@ class DeviationSamples:
         ends = self._open_ends(prior)
         one_sided = limit if (low >= 0 or high <= 0) and not ends else None
         text = self.own_prior if prior is None else describe(prior)
+        text += " with the constraints" * self._own.is_constrained
         return Bound(
             *(self.name, self.unit, text, level, median, lower, upper, one_sided, is_lower, ends)
         )

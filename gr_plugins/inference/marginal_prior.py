@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..priors import support
+from ..arrays import Array, Values
 
-_CELLS = 100
-_TAIL = 1 / _CELLS
+CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -21,35 +19,40 @@ class MarginalPrior:
 
     edges: list[float]
     allowed: list[float]
+    """Over the prior of the other parameters."""
+    allowed_here: list[float]
+    """Over their posterior."""
 
     @classmethod
-    def of(cls, prior: Any, verdicts: tuple[Array, Array] | None) -> MarginalPrior:
-        """`verdicts` are draws of the deviation, and whether the constraints allow each."""
-        low, high = support(prior)
-        edges = [low, *prior.rescale(np.arange(1, _CELLS) / _CELLS).tolist(), high]
-        if verdicts is None:
-            return cls(edges, [1.0] * _CELLS)
-        values, allowed = verdicts
-        kept, drawn = (np.histogram(each, edges)[0] for each in (values[allowed], values))
-        return cls(edges, (kept / np.maximum(drawn, 1)).tolist())
+    def unconstrained(cls, edges: list[float]) -> MarginalPrior:
+        return cls(edges, *[[1.0] * (len(edges) - 1)] * 2)
 
-    def allowed_at(self, values: Array) -> Array:
+    @property
+    def is_constrained(self) -> bool:
+        return bool(np.ptp(self.allowed))
+
+    def _cell(self, values: Values) -> Values:
+        return np.searchsorted(self.edges[1:-1], values)
+
+    def allowed_at(self, values: Values) -> Array:
         """Over the share of the whole prior that is allowed."""
-        cell = np.searchsorted(self.edges[1:-1], values)
-        return np.take(self.allowed, cell) / np.mean(self.allowed)
+        return np.take(self.allowed, self._cell(values)) / np.mean(self.allowed)
+
+    def allowed_here_at(self, values: Array) -> Array:
+        return np.take(self.allowed_here, self._cell(values))
 
     def allowed_under(self, prior: Any) -> float:
         """The share of another prior that is allowed, over that of the run's own."""
-        if not np.ptp(self.allowed):
-            return 1.0
         return float(self.allowed_at(prior.rescale((np.arange(1000) + 0.5) / 1000)).mean())
 
     def bulk(self, prior: Any = None) -> Array:
-        """The range without its thin tails, in which a run may have no samples."""
-        cumulative = np.cumulative_sum(self.allowed, include_initial=True) / np.sum(self.allowed)
-        levels = np.array([_TAIL, 1 - _TAIL])
+        """The range that is open to this source, without thin tails that may hold no samples."""
+        is_open = np.greater_equal(self.allowed_here, np.max(self.allowed_here) / 2)
+        cumulative = np.cumulative_sum(is_open, include_initial=True) / is_open.sum()
+        levels = np.array([1 / CELLS, 1 - 1 / CELLS])
         own = np.interp(levels, cumulative, self.edges)
         if prior is None:
             return own
-        theirs = prior.rescale(levels)
-        return np.clip(theirs, *own) if np.ptp(self.allowed) else theirs
+        return (
+            np.clip(prior.rescale(levels), *own) if self.is_constrained else prior.rescale(levels)
+        )

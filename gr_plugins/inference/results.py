@@ -120,7 +120,8 @@ def attach_record(
             p.name: float(priors[p.name].peak) for p in model.theory.parameters if p.setting
         },
         "marginal_priors": {
-            each.name: asdict(constraints.marginal_prior(each.name)) for each in deviations
+            each.name: asdict(constraints.marginal_prior(each.name, result.posterior))
+            for each in deviations
         },
         "nests_gr": all(
             p.setting or not priors[p.name].is_fixed or priors[p.name].peak == p.null

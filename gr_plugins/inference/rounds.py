@@ -21,7 +21,7 @@ Progress = Callable[[str, float], None]
 """Told the stage's name and the fraction of the whole that is done."""
 
 _ROUND = 2048
-_MOST_ROUNDS = 30
+_FIRST_ROUNDS, _MOST_ROUNDS = 3, 30
 _MOST_SEARCHES = 4
 _MOST_DRAWS_PER_SAMPLE = 400
 
@@ -59,14 +59,17 @@ class Rounds:
     def _adapt(self) -> None:
         """Refits, and searches again for as long as that finds more evidence."""
         drawn = self._refit_until_good()
-        if second_search.is_needed(self.integrand, self.plan, self.peaks, drawn, self.rng):
+        if self._needs_search(drawn):
             for _ in range(_MOST_SEARCHES):
                 self._search_again(before := drawn)
                 drawn = self._refit_until_good()
-                error = np.hypot(*(each.effective_size**-0.5 for each in (before, drawn)))
+                error = np.hypot(*(max(each.effective_size, 1) ** -0.5 for each in (before, drawn)))
                 if drawn.ln_mean_weight - before.ln_mean_weight < 2 * error:
                     break
         self.adapted = True
+
+    def _needs_search(self, drawn: Samples) -> bool:
+        return second_search.is_needed(self.integrand, self.plan, self.peaks, drawn, self.rng)
 
     def _search_again(self, drawn: Samples) -> None:
         self.progress("searching again", 0.4)
@@ -120,10 +123,12 @@ class Rounds:
                 (Samples.join(rounds[start:]) for start in range(len(rounds))),
                 key=lambda joined: joined.effective_size,
             )
-            if len(rounds) > 3 and _enough(drawn, wanted, spent):
+            if len(rounds) > _FIRST_ROUNDS and _enough(drawn, wanted, spent):
                 return drawn
             self.progress("sampling", 0.2 + 0.75 * min(drawn.effective_size / wanted, 1) ** 0.5)
             self._refit(rounds)
+            if len(rounds) == _FIRST_ROUNDS and self._needs_search(drawn):
+                self._search_again(drawn)
             rounds.append(self._draw(max(min(_remaining(drawn, wanted), spent / 3), _ROUND)))
 
 

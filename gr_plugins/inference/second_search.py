@@ -31,10 +31,12 @@ def is_needed(
     some = drawn.assemble(integrand, resample(drawn.ln_pick_weights.ravel(), 128, rng))
     best = complete(integrand, some, rng)["log_likelihood"].max()
     # Each detector fits some more of the noise alone than in a network.
-    allowance = 4 + 2 * len(integrand.exact.interferometers)
+    allowance = 4 + 2 * len(integrand.exact.interferometers) + 0.01 * abs(best)
+    if integrand.oriented:  # the search has climbed on the marginal likelihood once already
+        return peaks.loudness.max() - best > 2 * allowance
     _, ln_volumes = plan.angles.draw(integrand.extrinsic, 1024, rng)
     in_specks = integrand.arrival is None and np.median(ln_volumes) < np.log(_SMALLEST_VOLUME)
-    return in_specks or abs(best - peaks.loudness.max()) > allowance + 0.01 * abs(best)
+    return in_specks or abs(best - peaks.loudness.max()) > allowance
 
 
 def search_again(

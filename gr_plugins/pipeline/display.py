@@ -1,11 +1,10 @@
 """Progress bars and notices on the terminal, while a run works."""
 
 import logging
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import Any, Self
 
 from rich.console import Console
@@ -33,10 +32,7 @@ def quiet_bilby() -> Iterator[None]:
 
 @contextmanager
 def reporting_time(sampler: str, progress: Callable[[str, float], None]) -> Iterator[None]:
-    """bilby's samplers cannot say how far they are, and some are silent for minutes.
-
-    What they do print goes to standard error, which leaves the output to the results.
-    """
+    """bilby's samplers cannot say how far they are, and some are silent for minutes."""
     start, stop = time.monotonic(), threading.Event()
     progress(f"sampling with {sampler}", 0.0)
 
@@ -46,8 +42,7 @@ def reporting_time(sampler: str, progress: Callable[[str, float], None]) -> Iter
 
     threading.Thread(target=report, daemon=True).start()
     try:
-        with redirect_stdout(sys.stdout and sys.stderr):
-            yield
+        yield
     finally:
         stop.set()
 

@@ -2,10 +2,11 @@
 
 import logging
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -256,7 +257,8 @@ def _run_sampler(
     if bilby.core.sampler.get_sampler_class(sampler).sampling_seed_key:
         settings.setdefault("sampling_seed", job.seed)
     cpus = settings.pop("npool", job.cpus)
-    with _refusing_unknown_settings(), forking():
+    # What bilby prints as it works goes to standard error, which leaves the output to the results.
+    with _refusing_unknown_settings(), forking(), redirect_stdout(sys.stdout and sys.stderr):
         with reporting_time(sampler, progress):
             result = bilby.run_sampler(
                 *(likelihood, priors, job.label, str(folder), sampler),
