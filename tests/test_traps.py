@@ -17,8 +17,11 @@ from test_fast_path import by_quadrature, only_free
 from gr_plugins import InputError
 from gr_plugins.detectors import Segment, inject, simulated_network
 from gr_plugins.inference import FastLikelihood, rounds
+from gr_plugins.inference.constraints import Constraints
 from gr_plugins.inference.importance import solve
+from gr_plugins.inference.integrand import Integrand
 from gr_plugins.sources import find_model, generate_all_parameters
+from gr_plugins.sources.marginalisation import bilby_may_marginalise
 
 
 def test_distance_marginalisation_stops_only_if_the_theory_depends_on_distance(monkeypatch):
@@ -213,3 +216,30 @@ def test_calibration_errors_match_quadrature_on_the_fast_path():
             weights @ grid[key], abs=0.12 * spread
         )
         assert solution.posterior[key].std() == pytest.approx(spread, rel=0.1)
+
+
+def test_a_source_frame_mass_stops_bilbys_distance_marginalisation():
+    data, _ = network()
+    prior = priors(chirp_mass=None, chirp_mass_source=10.0)
+    exact, model = GravitationalWaveTransient(data, generator(GR)), find_model(GR)
+    for each, allowed in ((prior, False), (priors(), True)):
+        flags = bilby_may_marginalise(model, each, exact, Constraints(each, model.theory))
+        assert flags["distance"] == allowed
+
+
+def test_an_effect_that_starts_at_120_hz_is_seen_to_depend_on_distance(monkeypatch):
+    theory = type(find_model(GRAVITON).theory)
+    whole = theory.phase
+
+    def late(self, frequency, binary, lambda_g):
+        return whole(self, frequency, binary, lambda_g) * np.maximum(frequency / 120 - 1, 0) ** 4
+
+    monkeypatch.setattr(theory, "phase", late)
+    data, truth = network(snr=20, chirp_mass=6, model=GRAVITON, lambda_g=2e14)
+    near = Uniform(0.7 * truth["luminosity_distance"], 1.5 * truth["luminosity_distance"])
+    prior = only_free(truth, GRAVITON, luminosity_distance=near, lambda_g=Uniform(1.5e14, 3e14))
+    problem = Integrand(GravitationalWaveTransient(data, generator(GRAVITON)), prior)
+    model = find_model(GRAVITON)
+    assert not bilby_may_marginalise(model, prior, problem.exact, problem.constraints)["distance"]
+    expected = by_quadrature(problem, 11)[0]
+    assert solve(problem, samples=500, seed=1).ln_bayes_factor == pytest.approx(expected, abs=0.2)

@@ -1,0 +1,136 @@
+"""The checks of a finished run: the segment, the noise, and GR outside the priors."""
+
+import bilby
+import numpy as np
+import pandas as pd
+import pytest
+from bilby.core.prior import Uniform
+from setups import ANGLES, TIME, generator, network
+
+import gr_plugins
+from gr_plugins.detectors import Segment, inject, simulated_network
+from gr_plugins.inference.noise_checks import misfit
+from gr_plugins.inference.prior_checks import check_priors, copy_priors
+from gr_plugins.inference.segment import Arrivals
+from gr_plugins.pipeline.hypothesis import Method
+from gr_plugins.sources import find_model
+from gr_plugins.sources.parameters import with_derived
+
+XAS = {"waveform_approximant": "IMRPhenomXAS", "minimum_frequency": 20}
+GR = "binary_black_hole.general_relativity"
+HEAVY = {"chirp_mass": 30, "mass_ratio": 0.8, "geocent_time": TIME, "network_snr": 20, **ANGLES}
+
+
+def analyse(data, theory, **priors):
+    entries = {"mass_ratio": 0.8, "chi_1": 0, "chi_2": 0, "luminosity_distance": Uniform(50, 2e4)}
+    return gr_plugins.analyse(
+        *(data, f"binary_black_hole.{theory}", entries | priors),
+        **{"trigger_time": TIME, "waveform_arguments": XAS, "seed": 1, "progress": False},
+        method=Method(sampler_settings={"samples": 500}),
+    )
+
+
+def quiet(source, duration=4, after=2):
+    segment = Segment(TIME, duration, 512, post_trigger_duration=after)
+    data = simulated_network(["H1", "L1"], segment, zero_noise=True)
+    return data, inject(data, GR, HEAVY | source, waveform_arguments=XAS)
+
+
+def as_recorded(data, roll_off=0.4, psd_factor=lambda frequency: 1):
+    """The same strain, but through a window, and with a PSD that may be wrong."""
+    for ifo in data:
+        strain, start, frequency = ifo.time_domain_strain, ifo.start_time, ifo.frequency_array
+        psd = np.nan_to_num(ifo.power_spectral_density_array, posinf=1) * psd_factor(frequency)
+        ifo.strain_data.set_from_time_domain_strain(strain, 512, ifo.duration, start)
+        ifo.strain_data.roll_off = roll_off
+        ifo.power_spectral_density = bilby.gw.detector.PowerSpectralDensity(frequency, psd)
+    return data
+
+
+def exact_and_row(data, truth, model):
+    likelihood = bilby.gw.GravitationalWaveTransient(data, generator(model, XAS))
+    snrs = {f"{ifo.name}_optimal_snr": 14.0 for ifo in data}
+    row = with_derived(truth, find_model(model).theory) | snrs | {"log_likelihood": 0.0}
+    return likelihood, pd.DataFrame([row])
+
+
+@pytest.mark.parametrize(("model", "values"), [(GR, {}), ("binary_black_hole.dchi_3", {"dchi_3": 4})])
+def test_arrival_times_match_the_whitened_signal_in_time(model, values):
+    data, truth = quiet({"chirp_mass": 20}, duration=8, after=4)
+    likelihood, row = exact_and_row(data, truth | values, model)
+    arrivals = Arrivals.of(likelihood, find_model(model), row)
+    point, ifo = row.iloc[0].to_dict(), data[0]
+    signal = ifo.get_detector_response(
+        likelihood.waveform_generator.frequency_domain_strain(point), point
+    )
+    white = signal * ifo.frequency_mask / ifo.amplitude_spectral_density_array
+    power = np.abs(np.fft.ifft(np.nan_to_num(white), 8 * 512)) ** 2
+    for time in (3.5, 3.8, 4.2, 4.5):
+        expected = power[: int(time * 512)].sum() / power.sum()
+        assert arrivals.shares[arrivals.times < time].sum() == pytest.approx(expected, abs=0.03)
+
+
+def test_a_default_prior_is_fitted_to_the_segment():
+    data, _ = quiet({"chirp_mass": 45, "network_snr": 9}, duration=2, after=1)
+    analysis = analyse(data, "dchi_3", chirp_mass=Uniform(20, 90), chi_1=Uniform(-0.9, 0.9))
+    assert "narrowed" in " ".join(analysis.notes)
+    assert analysis.theory.deviations["dchi_3"].explored[1] < 10
+    likelihood = bilby.gw.GravitationalWaveTransient(data, generator(GR, XAS))
+    model = find_model("binary_black_hole.dchi_3")
+    assert Arrivals.of(likelihood, model, analysis.theory.posterior).share_wrapped <= 0.1
+
+
+def test_a_users_prior_that_wraps_is_refused_with_a_duration_that_serves():
+    def run(duration, after):
+        data, _ = quiet({"chirp_mass": 40}, duration, after)
+        return analyse(data, "massive_graviton", chirp_mass=40, lambda_g=Uniform(5e14, 6e14))
+
+    with pytest.raises(gr_plugins.InputError, match=r"duration = 4 and post-trigger-duration = 2"):
+        run(1, 0.25)
+    assert not any("segment" in caution for caution in run(4, 2).cautions)
+
+
+def test_a_merger_in_the_windows_taper_is_refused_before_sampling():
+    data, truth = quiet({}, duration=8, after=0.25)
+    priors = copy_priors({key: truth[key] for key in truth if key != "network_snr"})
+    likelihood = bilby.gw.GravitationalWaveTransient(as_recorded(data), generator(GR, XAS))
+    with pytest.raises(gr_plugins.InputError, match="tapers away. Set post-trigger-duration"):
+        check_priors(priors, likelihood)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("factor", "found"),
+    [
+        (lambda f: 1, ""),
+        (lambda f: 10, "0.1"),
+        (lambda f: np.where((f > 35) & (f < 80), 0.25, 1), "times the power"),
+        (lambda f: np.where((f > 35) & (f < 80), 6, 1), "times the power"),
+    ],
+)
+def test_a_psd_that_is_wrong_where_the_signal_lies_is_found(seed, factor, found):
+    data, truth = network(model=GR, seed=seed, arguments=XAS, chirp_mass=30)
+    cause = misfit(*zip(exact_and_row(as_recorded(data, 0.4, factor), truth, GR), strict=True))
+    assert bool(cause) == bool(found)
+    assert ("PSD" in cause) == bool(found)
+
+
+def test_recorded_data_with_no_noise_pass():
+    data, truth = quiet({}, duration=8)
+    assert not misfit(*zip(exact_and_row(as_recorded(data), truth, GR), strict=True))
+
+
+def test_a_deviation_that_stands_in_for_excluded_spins_is_doubted():
+    data, _ = quiet({"chirp_mass": 15, "chi_1": 0.5, "chi_2": 0.4, "network_snr": 25})
+    analysis = analyse(data, "dchi_3", chirp_mass=Uniform(13, 17), dchi_3=Uniform(-1, 1))
+    assert analysis.ln_bayes_factor_vs_gr().value > 10
+    assert "dchi_3 gains" in analysis.cautions[0]
+
+
+def test_a_real_deviation_is_not():
+    data = simulated_network(["H1", "L1"], Segment(TIME, 4, 512), zero_noise=True)
+    source = HEAVY | {"chirp_mass": 15, "network_snr": 30, "lambda_g": 1e15}
+    inject(data, "binary_black_hole.massive_graviton", source, waveform_arguments=XAS)
+    analysis = analyse(data, "massive_graviton", chirp_mass=Uniform(10, 20))
+    assert analysis.ln_bayes_factor_vs_gr().value > 10
+    assert not any("stand in" in caution for caution in analysis.cautions)
