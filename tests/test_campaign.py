@@ -164,6 +164,34 @@ def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
     ]
     combined = Path("c/combinations/massive_graviton/combination.json").read_text()
     assert combined.index(count) < combined.index("ln_bayes_factor")
+    page = Path("c/combinations/massive_graviton/report.html").read_text()
+    assert page.index(f"Caution: {count}") < page.index("<nav>")
+
+
+@pytest.mark.parametrize("missing", [1, 5])
+def test_events_may_have_no_limit(copied, missing):
+    write_campaign(copied, CAMPAIGN.replace("seed", "combine = False\nseed"))
+    for event in events_of(copied / "c.ini", copied / "c")[:missing]:
+        gr, theory = work.finished(event).rows
+        work.keep_rows(event, [gr, theory | {"limit": None}])
+    gr_plugins.campaign("c.ini", outdir="c")
+    assert pd.read_csv("c/table.csv")["limit"].notna().sum() == 5 - missing
+    page = Path("c/report.html").read_text()
+    assert (">Limit<" in page, page.count(">none<")) == ((True, 1) if missing == 1 else (False, 0))
+
+
+def test_priors_in_a_campaign_are_never_run(command, folder):
+    text = "Uniform(1, __import__('pathlib').Path('ran').touch() or 2)"
+    for lines in (
+        f"combined-prior = {text}",
+        f"draws = 1\n[population]\nchirp_mass = {text}",
+        f"[priors]\nchirp_mass = {text}",
+        f"[grid]\nprior.chirp_mass = {text}",
+    ):
+        write_campaign(folder, f"[campaign]\nanalysis = a.ini\n{lines}\n")
+        outcome = command("campaign", "c.ini", "--export", "jobs")
+        assert outcome.exit_code == 1
+        assert not list(folder.rglob("ran"))
 
 
 def test_a_failed_event_is_reported_and_stops_the_combination(command, copied):

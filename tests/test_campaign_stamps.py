@@ -11,7 +11,8 @@ from bilby.core.prior import DeltaFunction, LogUniform, Uniform
 from bilby.gw.cosmology import set_cosmology
 
 from gr_plugins.errors import InputError
-from gr_plugins.pipeline.campaign import work
+from gr_plugins.inference.results import versions
+from gr_plugins.pipeline.campaign import stamps, work
 from gr_plugins.pipeline.campaign.plan import plan_events
 from gr_plugins.pipeline.campaign.settings import parse_settings
 from gr_plugins.pipeline.campaign.stamps import FORMAT_1_SIGNATURES, plain_signature
@@ -95,6 +96,14 @@ def plan(text=""):
     return event
 
 
+def as_if_finished(event):
+    work.keep_rows(event, [{"versions": ""} for _ in event.theories])
+    for theory in event.theories:
+        work.result_path(event, theory).parent.mkdir(exist_ok=True)
+        work.result_path(event, theory).touch()
+    return event
+
+
 def mend(monkeypatch, name):
     theory = get_theory(name)
     phase = theory.phase
@@ -123,17 +132,48 @@ def test_only_what_depends_on_a_mended_theory_runs_again(
     write_ini, monkeypatch, text, mended, again
 ):
     write_ini()
-    before = plan(text)
-    work.keep_rows(before, [{"versions": ""} for _ in before.theories])
-    for theory in before.theories:
-        work.result_path(before, theory).parent.mkdir(exist_ok=True)
-        work.result_path(before, theory).touch()
+    before = as_if_finished(plan(text))
     mend(monkeypatch, mended)
     after = plan(text)
     assert [t for t in after.theories if after.signatures[t] != before.signatures[t]] == again
     assert work.finished(before)
     assert (work.finished(after) is None) == bool(again)
-    assert work.outdated_theories(after) == [mended] * bool(again)
+    assert work.outdated_code(after) == [mended] * bool(again)
+
+
+@pytest.mark.parametrize("package", ["gr-plugins", "lalsimulation", "bilby", "bilby_pipe"])
+def test_another_version_runs_everything_again_and_only_on_workers_that_have_it(
+    write_ini, monkeypatch, package
+):
+    write_ini()
+    before = as_if_finished(plan())
+    with monkeypatch.context() as patch:
+        patch.setitem(versions(), package, "99")
+        after = plan()
+        assert work.finished(after) is None
+    assert all(after.signatures[name] != before.signatures[name] for name in (GR, GRAVITON))
+    assert f"different code for the package {package}." in work.analyse_event(after).error
+
+
+def test_another_version_of_a_plugin_runs_its_theory_again(write_ini, monkeypatch):
+    write_ini()
+    monkeypatch.setitem(stamps._plugins(), GRAVITON, {"the package toy": "1.0"})
+    before = as_if_finished(plan())
+    monkeypatch.setitem(stamps._plugins(), GRAVITON, {"the package toy": "1.1"})
+    assert work.outdated_code(plan()) == ["the package toy"]
+    assert plan().signatures[GR] == before.signatures[GR]
+
+
+def test_a_sampler_resumes_only_from_checkpoints_of_the_same_code(write_ini, monkeypatch):
+    write_ini()
+    monkeypatch.setattr(work, "_analyse", lambda event: [])
+    work.analyse_event(event := plan())
+    (checkpoint := event.folder / "checkpoints/0123").mkdir(parents=True)
+    assert not work.analyse_event(plan()).error
+    assert checkpoint.exists()
+    monkeypatch.setitem(versions(), "bilby", "99")
+    assert not work.analyse_event(plan()).error
+    assert not checkpoint.exists()
 
 
 def test_a_worker_with_other_code_for_a_theory_runs_nothing(write_ini, monkeypatch):
@@ -154,8 +194,8 @@ def test_a_campaign_of_a_newer_format_is_left_alone(write_ini):
         work.finished(event)
 
 
-def test_results_of_different_versions_are_a_caution():
+def test_results_of_other_versions_are_a_caution():
     table = pd.DataFrame({"event": [*"abc"], "status": "finished", "cautions": "", "versions": "x"})
-    assert cautions_of(table) == []
-    [caution] = cautions_of(table.assign(versions=["lal 6", "lal 7", "lal 6"]))
-    assert "2 by lal 6; 1 by lal 7" in caution
+    assert cautions_of(table, "x") == []
+    [caution] = cautions_of(table.assign(versions=["lal 6", "lal 7", "lal 6"]), "lal 7")
+    assert ": 2 by lal 6. " in caution

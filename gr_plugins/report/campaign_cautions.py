@@ -14,8 +14,8 @@ def _cautioned(table: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["cautions"] != ""]
 
 
-def cautions_of(table: pd.DataFrame) -> list[str]:
-    """For these rows: how many events have cautions, examples, and any mixture of versions."""
+def cautions_of(table: pd.DataFrame, installed: str) -> list[str]:
+    """For these rows: how many events have cautions, examples, and any versions not `installed`."""
     done, cautions = table[table["status"] == "finished"], []
     if count := len(cautioned_events(done)):
         total = done["event"].nunique()
@@ -29,11 +29,11 @@ def cautions_of(table: pd.DataFrame) -> list[str]:
             alike = rows[kinds == kind]
             (event, text), more = alike.iloc[0], alike["event"].nunique() - 1
             cautions.append(f"in {event}{f' and {more:,} more like it' * bool(more)}, {text}")
-    if len(made := results_by_versions(done)) > 1:
-        shares = "; ".join(f"{count:,} by {versions}" for versions, count in made.items())
+    if older := {k: count for k, count in results_by_versions(done).items() if k != installed}:
+        shares = "; ".join(f"{count:,} by {versions}" for versions, count in older.items())
         cautions.append(
-            f"different code made these results: {shares}. To make them all with the code that is "
-            "installed, choose another outdir."
+            f"older code made results that are kept here: {shares}. They lack any later "
+            "corrections and checks. To make them again, choose another outdir."
         )
     return cautions
 

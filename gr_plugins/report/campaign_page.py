@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..combine import Combination
 from . import combination_page
-from .campaign_cautions import cautioned_events, cautions_of, results_by_versions
+from .campaign_cautions import cautioned_events, results_by_versions
 from .campaign_plots import bias_picture, results_picture
 from .page import Listing, Section, Table, write_page
 from .run_page import Run, best_fits, fit_picture, posterior_blocks, prior_blocks, report_names
@@ -69,6 +69,7 @@ def write_campaign_page(
     outdir: Path,
     command: str,
     ini: str,
+    cautions: tuple[str, ...],
     notes: list[str],
     loudest: Run | None,
 ) -> Path:
@@ -102,7 +103,7 @@ def write_campaign_page(
     made = pd.DataFrame(list(results_by_versions(done).items()))
     versions = [*_table(made, ("Sampled by", "Results")), combination_page.version_table()]
     sections.append(Section("Settings and versions", [*listings, *versions]))
-    warnings = [f"Caution: {caution}" for caution in cautions_of(table)]
+    warnings = [f"Caution: {caution}" for caution in cautions]
     warnings += [f"{len(causes):,} of the events failed."] * bool(len(causes))
     warnings += [f"Note: {note}" for note in notes[:10]]
     return write_page(
@@ -115,11 +116,15 @@ def _combinations(combined: list[Combined], outdir: Path, command: str) -> list[
     rows, sections = [], []
     for entry, combination in made:
         folder = outdir / "combinations" / entry.title.replace(" ", "_")
-        doubt = f"Caution: {entry.cautions[0]}\n" if entry.cautions else ""
-        rows.append((entry.title, doubt + combination_page.conclusion(combination)))
+        warnings = [f"Caution: {caution}" for caution in entry.cautions]
+        rows.append(
+            (entry.title, " ".join([*warnings[:1], combination_page.conclusion(combination)]))
+        )
         combination_page.write_combination(combination, folder, None)
         if len(made) <= _MOST_SHOWN:
-            _, parts = combination_page.write_combination_page(combination, folder, command)
+            _, parts = combination_page.write_combination_page(
+                combination, folder, command, warnings
+            )
             blocks = [block for part in parts for block in part.blocks]
             sections.append(Section(f"Combined: {entry.title}", blocks))
     caption = "combinations/ has the JSON of each."
@@ -143,7 +148,9 @@ def _event_table(done: pd.DataFrame) -> list[Table]:
         key = f"ln_bayes_factor_vs_{other.lower()}"
         columns[f"ln B against {other}"] = shown("{:.2f} ± {:.2f}", key, f"{key}_error")
     columns["Median (interval)"] = shown("{:.3g} ({:.3g} to {:.3g})", "median", "lower", "upper")
-    columns["Limit"] = shown("{:.3g}", "limit")
+    if any(limits := shown("{:.3g}", "limit")):
+        tested = zip(limits, shown("none", "parameter"), strict=True)
+        columns["Limit"] = [limit or otherwise for limit, otherwise in tested]
     bounds = done.reindex(columns=["parameter", "level", "prior"]).dropna().drop_duplicates()
     caption = " ".join(
         f"{name} is at {100 * level:g}% under {prior}." for name, level, prior in bounds[:12].values

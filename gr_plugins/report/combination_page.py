@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def write_combination(combination: Combination, outdir: Path, command: str | Non
 
 
 def write_combination_page(
-    combination: Combination, outdir: Path, command: str
+    combination: Combination, outdir: Path, command: str, warnings: Sequence[str] = ()
 ) -> tuple[Path, list[Section]]:
     """The page, and those of its sections that hold the results."""
     from .combination_plots import plot_combination  # matplotlib is slow to import
@@ -62,7 +63,7 @@ def write_combination_page(
         Section("Settings and versions", [Listing("The command", command), version_table()]),
     ]
     title = f"{combination.parameter.name} from {_count(combination)}"
-    return write_page(outdir / _PAGE, title, conclusion(combination), sections, ()), results
+    return write_page(outdir / _PAGE, title, conclusion(combination), sections, warnings), results
 
 
 def version_table() -> Table:

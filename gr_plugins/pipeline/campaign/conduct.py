@@ -37,9 +37,10 @@ from .work import (
     Outcome,
     analyse_event,
     finished,
-    outdated_theories,
+    outdated_code,
     reopened,
     result_path,
+    sampled_by,
     write_analysis,
 )
 
@@ -76,7 +77,7 @@ class Campaign:
             "events_with_cautions": cautioned_events(self.table),
             "conclusion": conclusion(self.table, self.combined),
             "failures": self.failures,
-            "notes": _notes(self.table, self.combined),
+            "notes": _notes(self.combined),
             "results_by_versions": results_by_versions(self.table),
         }
 
@@ -91,18 +92,18 @@ class Campaign:
         paragraphs = [
             [f"Caution: {caution}" for caution in self.cautions],
             [conclusion(self.table, self.combined)],
-            [*failures, *(f"Note: {note}" for note in _notes(self.table, self.combined))],
+            [*failures, *(f"Note: {note}" for note in _notes(self.combined))],
             [f"Wrote {path}" for path in self.files],
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
-def _notes(table: pd.DataFrame, combined: list[Combined]) -> list[str]:
-    notes = list(dict.fromkeys(entry.note for entry in combined if entry.note))
-    made, installed = list(results_by_versions(table)), versions_text(versions())
-    if len(made) == 1 and made != [installed]:  # several are a caution
-        notes.append(f"{made[0]} made these results. This command has {installed}.")
-    return notes
+def _notes(combined: list[Combined]) -> list[str]:
+    return list(dict.fromkeys(entry.note for entry in combined if entry.note))
+
+
+def _cautions(table: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(cautions_of(table, versions_text(versions())))
 
 
 def _read(ini: str | Path, **options: int | None) -> Settings:
@@ -138,6 +139,7 @@ def campaign(
     outdir.mkdir(parents=True, exist_ok=True)
     busy = f"{outdir}: another campaign is running here. Wait for it, or choose another outdir."
     with locked(outdir / ".campaign.lock", busy):
+        events = never_mixed(events, settings.options.combine)
         _remove_summaries(outdir)
         ended = run_events(events, cluster, outdir, progress)
         table = as_table([row for e in events for row in _rows(e, ended[e.name], outdir)])
@@ -147,10 +149,23 @@ def campaign(
             combined = list(_combinations(settings, events, ended, table, without_failed))
             files.append(_report(settings, events, table, combined, outdir))
         files.append(outdir / "summary.json")
-        cautions = tuple(cautions_of(table))
-        outcome = Campaign(cautions, table, failures, combined, outdir, tuple(files))
+        outcome = Campaign(_cautions(table), table, failures, combined, outdir, tuple(files))
         write_text(files[-1], json.dumps(outcome.summary(), indent=1) + "\n")
     return outcome
+
+
+def never_mixed(events: list[Event], combining: bool) -> list[Event]:
+    """Results of release 0.1.0 stand unless those of other code would have to join them."""
+
+    def unit(event: Event) -> str:
+        return event.group if combining else event.name
+
+    made: dict[str, set[str | None]] = {}
+    for event in events:
+        if None not in (found := made.setdefault(unit(event), set())):
+            found.update(sampled_by(event))
+    whole = {name for name, found in made.items() if len(found) == 1 and None not in found}
+    return [replace(event, keeps_format_1=unit(event) in whole) for event in events]
 
 
 def _remove_summaries(outdir: Path) -> None:
@@ -174,12 +189,12 @@ def run_events(
     """By name. A cluster starts only if there is something left to do."""
     ended = {event.name: outcome for event in events if (outcome := finished(event))}
     if pending := [event for event in events if event.name not in ended]:
-        outdated = Counter(name for event in pending for name in outdated_theories(event))
+        outdated = Counter(name for event in pending for name in outdated_code(event))
         with Countdown(len(pending), len(events), progress) as countdown, ExitStack() as stack:
             for name, count in outdated.items():
                 countdown.announce(
-                    f"{name} has changed, or was not recorded, so what depends on it runs again "
-                    f"in {count:,} of the events."
+                    f"Since {name} has changed, or was not recorded, what depends on it runs "
+                    f"again in {count:,} of the events."
                 )
             client, keeper = stack.enter_context(
                 cluster.client(len(pending), outdir, countdown.announce)
@@ -229,8 +244,8 @@ def _combinations(
                     sampled.setdefault((row["theory"], row[key]), []).append(event)
         for (theory, parameter), used in sampled.items():
             rows = by_group.get_group(group)
-            cautions = cautions_of(rows[rows["theory"].isin([GR, theory])])
-            entry = Combined(group, theory, parameter, None, "", tuple(cautions))
+            cautions = _cautions(rows[rows["theory"].isin([GR, theory])])
+            entry = Combined(group, theory, parameter, None, "", cautions)
             if failed and not without_failed:
                 note = (
                     f"{group or 'the campaign'} is not combined, since {len(failed):,} of its "
@@ -269,8 +284,8 @@ def _report(
     command = f"gr-plugins campaign {quote(str(settings.path))}"
     for key in ("seed", "draws", "repeats"):
         command += "" if (value := getattr(settings.options, key)) is None else f" --{key} {value}"
-    notes = _notes(table, combined)
-    arguments = settings.label, table, combined, outdir, command, settings.text, notes
+    doubts = _cautions(table), _notes(combined)
+    arguments = settings.label, table, combined, outdir, command, settings.text, *doubts
     if not (table["status"] == "finished").any():
         return write_campaign_page(*arguments, None)
     loudest = table["event"][table["ln_bayes_factor_vs_noise"].idxmax()]

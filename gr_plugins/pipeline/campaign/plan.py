@@ -49,9 +49,11 @@ class Event:
     page: bool
     accept_residuals: bool
     signatures: dict[str, Lines]
-    """For each hypothesis, those of its own theory and of the injected one."""
+    """For each hypothesis, those of its theory, the injected one and the packages."""
     stamp: str = ""
     """Changes with any input that would change the results."""
+    keeps_format_1: bool = True
+    """Whether results of release 0.1.0 may stand, though other packages are installed."""
 
     @property
     def all_signatures(self) -> Lines:

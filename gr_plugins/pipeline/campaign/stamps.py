@@ -1,23 +1,27 @@
 """What made a stored result, and whether today's campaign would make the same one.
 
-An event's stamp covers its settings, priors and input files. Its theories' signatures cover what
-their code does. Results and `rows.json` hold both, from format 2 on.
+An event's stamp covers its settings, priors and input files. Its signatures cover the code: what
+each theory does, and the version of each package. Results and `rows.json` hold both, from format 2.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
+from importlib.metadata import entry_points
 from typing import Any
 
 from bilby.gw.cosmology import set_cosmology
 
 from ...errors import InputError
+from ...inference.results import versions
 from ...theories import Theory, get_theory
+from ...theories.registry import GROUP
 from ...theories.signature import signature
 from ..stage import keeping_cosmology
 from .settings import Lines
 from .sources import Source
 
 FORMAT_VERSION = 2
+_PACKAGE = "the package "  # no theory's name starts so
 _PACKAGES = ("gr-plugins", "lalsimulation", "bilby", "bilby_pipe")
 # Format 1 stored no signatures. These are of the theories of 0.1.0, the release that wrote it.
 FORMAT_1_SIGNATURES = {
@@ -69,13 +73,25 @@ def plain_signature(theory: Theory) -> str:
             ) from None
 
 
+@cache
+def _plugins() -> dict[str, Lines]:
+    """For each theory, the version of the package that registers it."""
+    found = entry_points(group=GROUP)
+    return {e.name: {f"{_PACKAGE}{e.dist.name}": e.dist.version} for e in found if e.dist}
+
+
+def _packages(theories: Iterable[str]) -> Lines:
+    packages = {k: v for name in theories for k, v in _plugins().get(name, {}).items()}
+    return packages | {f"{_PACKAGE}{name}": versions()[name] for name in _PACKAGES}
+
+
 _installed = cache(plain_signature)
 
 
 def signatures_of(
     hypotheses: list[str], injected: str, source: Source | None, sign: Callable[[Theory], str]
 ) -> dict[str, Lines]:
-    """For each hypothesis, the signatures of the theories that decide its result, by name."""
+    """For each hypothesis, the signatures of the code that decides its result, by name."""
     parts = {name: get_theory(name).parts for name in hypotheses}
     analysed = {part for some in parts.values() for part in some}
     # An analysed theory is checked to be GR at its null values, so those inject nothing of it.
@@ -84,7 +100,8 @@ def signatures_of(
         for part in get_theory(injected).parts
         if source and part.parameters and (part not in analysed or _deviates(source, part))
     ]
-    return {name: {p.name: sign(p) for p in (*some, *in_data)} for name, some in parts.items()}
+    signed = {name: {p.name: sign(p) for p in (*some, *in_data)} for name, some in parts.items()}
+    return {name: theories | _packages(theories) for name, theories in signed.items()}
 
 
 def _deviates(source: Source, theory: Theory) -> bool:
@@ -94,15 +111,18 @@ def _deviates(source: Source, theory: Theory) -> bool:
     )
 
 
-def changed_theories(stored: dict[str, Any], wanted: Lines) -> list[str]:
+def changed_code(stored: dict[str, Any], wanted: Lines, keeps_format_1: bool) -> list[str]:
     """Those of `wanted` that did not make this record or summary, or cannot be shown to have."""
-    known = stored.get("signatures", FORMAT_1_SIGNATURES)
+    assumed = FORMAT_1_SIGNATURES | (_packages(()) if keeps_format_1 else {})
+    known = stored.get("signatures", assumed)
     return [name for name, value in wanted.items() if known.get(name) != value]
 
 
 def check_installed(wanted: Lines) -> None:
-    """A worker may have another copy of a plugin, or have imported it before an edit."""
-    for name in (name for name, value in wanted.items() if _installed(get_theory(name)) != value):
+    """A worker may have another copy of a package, or have imported a plugin before an edit."""
+    theories = [name for name in wanted if not name.startswith(_PACKAGE)]
+    here = {name: _installed(get_theory(name)) for name in theories} | _packages(theories)
+    for name in (name for name, value in wanted.items() if here.get(name) != value):
         raise InputError(
             f"the worker and the command have different code for {name}. "
             "Install the same on both, and start both again."

@@ -1,13 +1,14 @@
 """One event of a campaign, in a worker.
 
-Each hypothesis's result is written as it ends, and carries the event's stamp and its theories'
-signatures. `rows.json` holds the event's rows of the table. It is only a summary, and is made again
-from the results if lost.
+Each hypothesis's result is written as it ends, and carries the event's stamp and signatures.
+`rows.json` holds the event's rows of the table. It is only a summary, and is made again from the
+results if lost.
 """
 
 import json
 import os
 import re
+import shutil
 import threading
 import traceback
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ from ..ini import as_lines, parse_ini, write_lines
 from ..outputs import Outputs
 from ..run import Prepared, injector, prepared
 from .plan import Event
-from .stamps import FORMAT_VERSION, changed_theories, check_installed, versions_text
+from .stamps import FORMAT_VERSION, changed_code, check_installed, versions_text
 from .table import Row, row_of
 
 _ONE_AT_A_TIME = threading.Lock()  # bilby's seed and cosmology belong to the whole process
@@ -73,15 +74,15 @@ def _summary(event: Event) -> dict[str, Any] | None:
     raise InputError(f"{path}: a newer gr-plugins wrote this. Upgrade, or choose another outdir.")
 
 
-def outdated_theories(event: Event) -> list[str]:
-    """Those for whose sake an event that had finished must run again."""
+def outdated_code(event: Event) -> list[str]:
+    """The theories and packages for whose sake an event that had finished must run again."""
     stored = _summary(event)
-    return changed_theories(stored, event.all_signatures) if stored else []
+    return changed_code(stored, event.all_signatures, event.keeps_format_1) if stored else []
 
 
 def finished(event: Event) -> Outcome | None:
     stored, paths = _summary(event), _outputs(event).results
-    if not stored or changed_theories(stored, event.all_signatures):
+    if not stored or changed_code(stored, event.all_signatures, event.keeps_format_1):
         return None
     with suppress(ValueError, KeyError, TypeError):
         for row, path in zip(stored["rows"], paths, strict=True):
@@ -92,11 +93,34 @@ def finished(event: Event) -> Outcome | None:
     return None
 
 
+def sampled_by(event: Event) -> Iterator[str | None]:
+    """For each hypothesis, the versions that made its result. None if it is still to be made."""
+    if outcome := finished(event):
+        return (row["versions"] for row in outcome.rows)
+    records = (_current_record(event, theory) for theory in event.theories)
+    return (versions_text(record["versions"]) if record else None for record in records)
+
+
 def keep_rows(event: Event, rows: list[Row]) -> Outcome:
-    key = [FORMAT_VERSION, *_summary_key(event)]
-    stored = {"key": key, "signatures": event.all_signatures, "rows": rows}
+    stored: dict[str, Any] = {"key": [FORMAT_VERSION, *_summary_key(event)], "rows": rows}
+    if not _has_format_1(event):  # whose rows must not pass for those of today's code
+        stored["signatures"] = event.all_signatures
     write_text(event.folder / "rows.json", json.dumps(stored))
     return Outcome(rows)
+
+
+def _has_format_1(event: Event) -> bool:
+    records = (_current_record(event, theory) for theory in event.theories)
+    return any(record and "signatures" not in record for record in records)
+
+
+def _discard_foreign_checkpoints(event: Event) -> None:
+    """A sampler would resume from them, whichever code wrote them."""
+    marker, text = event.folder / ".signatures", json.dumps(event.all_signatures)
+    if not marker.exists() or marker.read_bytes() != text.encode():
+        if (folder := _outputs(event).checkpoints) and folder.exists():
+            shutil.rmtree(folder)
+        write_text(marker, text)
 
 
 def analyse_event(event: Event) -> Outcome:
@@ -106,6 +130,7 @@ def analyse_event(event: Event) -> Outcome:
         with _ONE_AT_A_TIME, locked(event.folder / ".worker-lock"), redirect_stdout(None):
             (event.folder / "error.txt").unlink(missing_ok=True)
             check_installed(event.all_signatures)
+            _discard_foreign_checkpoints(event)
             return finished(event) or keep_rows(event, _analyse(event))
     except InputError as error:
         return Outcome([], str(error).removeprefix(f"{event.folder / 'analysis.ini'}: "))
@@ -160,12 +185,14 @@ def _stamps(event: Event, theory: str) -> dict[str, Any]:
     return {"campaign_format": FORMAT_VERSION, "stamp": event.stamp, "signatures": signatures}
 
 
-def _is_current(event: Event, theory: str) -> bool:
+def _current_record(event: Event, theory: str) -> dict[str, Any] | None:
+    """That of a stored result which need not be made again."""
     with suppress(InputError):
         record = read_record(result_path(event, theory))
-        changed = changed_theories(record, event.signatures[theory])
-        return record.get("stamp") == event.stamp and not changed
-    return False
+        changed = changed_code(record, event.signatures[theory], event.keeps_format_1)
+        if record.get("stamp") == event.stamp and not changed:
+            return record
+    return None
 
 
 def _jobs(event: Event, plan: Prepared) -> list[Job]:
@@ -174,7 +201,7 @@ def _jobs(event: Event, plan: Prepared) -> list[Job]:
 
 def _analyse(event: Event) -> list[Row]:
     outputs = _outputs(event)
-    done = [result_path(event, theory) for theory in event.theories if _is_current(event, theory)]
+    done = [result_path(event, name) for name in event.theories if _current_record(event, name)]
     (event.folder / "rows.json").unlink(missing_ok=True)
     ini = write_analysis(event)
     with prepared(ini, cpus=1, theories=event.theories) as plan, outputs.claimed(done):
