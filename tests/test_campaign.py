@@ -169,19 +169,18 @@ def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
 
 
 @pytest.mark.parametrize("missing", [1, 5])
-def test_events_may_have_no_limit(copied, missing):
+def test_events_that_give_no_limit_say_so(copied, missing):
     write_campaign(copied, CAMPAIGN.replace("seed", "combine = False\nseed"))
     for event in events_of(copied / "c.ini", copied / "c")[:missing]:
         gr, theory = work.finished(event).rows
-        work.keep_rows(event, [gr, theory | {"limit": None}])
+        work.keep_rows(event, [gr, theory | {"limit": None, "open_ends": "below"}])
     gr_plugins.campaign("c.ini", outdir="c")
     assert pd.read_csv("c/table.csv")["limit"].notna().sum() == 5 - missing
-    page = Path("c/report.html").read_text()
-    assert (">Limit<" in page, page.count(">none<")) == ((True, 1) if missing == 1 else (False, 0))
+    assert Path("c/report.html").read_text().count(">no bound from below<") == missing
 
 
 def test_priors_in_a_campaign_are_never_run(command, folder):
-    text = "Uniform(1, __import__('pathlib').Path('ran').touch() or 2)"
+    text = "__import__('pathlib').Path('ran').touch()"
     for lines in (
         f"combined-prior = {text}",
         f"draws = 1\n[population]\nchirp_mass = {text}",
@@ -191,6 +190,7 @@ def test_priors_in_a_campaign_are_never_run(command, folder):
         write_campaign(folder, f"[campaign]\nanalysis = a.ini\n{lines}\n")
         outcome = command("campaign", "c.ini", "--export", "jobs")
         assert outcome.exit_code == 1
+        assert "__import__" in outcome.stderr
         assert not list(folder.rglob("ran"))
 
 

@@ -148,9 +148,10 @@ def _event_table(done: pd.DataFrame) -> list[Table]:
         key = f"ln_bayes_factor_vs_{other.lower()}"
         columns[f"ln B against {other}"] = shown("{:.2f} ± {:.2f}", key, f"{key}_error")
     columns["Median (interval)"] = shown("{:.3g} ({:.3g} to {:.3g})", "median", "lower", "upper")
-    if any(limits := shown("{:.3g}", "limit")):
-        tested = zip(limits, shown("none", "parameter"), strict=True)
-        columns["Limit"] = [limit or otherwise for limit, otherwise in tested]
+    columns["Limit"] = [
+        limit or (ends and f"no bound from {' or '.join(ends.split())}")
+        for limit, ends in zip(shown("{:.3g}", "limit"), shown("{}", "open_ends"), strict=True)
+    ]
     bounds = done.reindex(columns=["parameter", "level", "prior"]).dropna().drop_duplicates()
     caption = " ".join(
         f"{name} is at {100 * level:g}% under {prior}." for name, level, prior in bounds[:12].values

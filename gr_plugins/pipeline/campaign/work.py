@@ -117,8 +117,9 @@ def _discard_foreign_checkpoints(event: Event) -> None:
     """A sampler would resume from them, whichever code wrote them."""
     marker, text = event.folder / ".signatures", json.dumps(event.all_signatures)
     if not marker.exists() or marker.read_bytes() != text.encode():
-        if (folder := _outputs(event).checkpoints) and folder.exists():
-            shutil.rmtree(folder)
+        for folder in map(_outputs(event).checkpoints, event.theories):
+            if folder and folder.exists():
+                shutil.rmtree(folder)
         write_text(marker, text)
 
 
