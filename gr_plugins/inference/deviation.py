@@ -1,15 +1,17 @@
 """What a run learnt about its deviation, in a form that any prior can be applied to."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..priors import describe, ln_prob, support
+from ..priors import as_prior, describe, ln_prob, support
 from ..theories import Parameter
-from .marginal_prior import MarginalPrior
+from .marginal_prior import CELLS, MarginalPrior
 from .weights import effective_size, ln_sum, normalised, quantile
 
 _FEWEST_SAMPLES = 50
@@ -113,9 +115,14 @@ class DeviationSamples:
             *(values[kept], ln_weights[kept], ln_prob(prior, values[kept]), float(shared_error)),
         )
 
-    @property
+    @cached_property
     def _own(self) -> MarginalPrior:
-        return self.marginal_prior or MarginalPrior.unconstrained(list(self.explored))
+        if self.marginal_prior:
+            return self.marginal_prior
+        edges = list(self.explored)
+        with suppress(InputError):  # results of release 0.1.0 have only the prior's text
+            edges = list(as_prior(self.own_prior).rescale(np.linspace(0, 1, CELLS + 1)))
+        return MarginalPrior.unconstrained(edges)
 
     def _check_range(self, prior: Any) -> None:
         low, high = self.explored
