@@ -155,7 +155,7 @@ def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
     assert str(outcome).startswith(f"Caution: {count}\nCaution: {example}\n")
     page = Path("c/report.html").read_text()
     assert page.index("(2 with cautions)") < page.index("ln B")
-    assert page.index("Caution: in noise1 and 1 more like it, &lt;b&gt;") < page.index("<nav>")
+    assert page.index("Caution: in noise1 and 1 more like it, &lt;b&gt;") < page.index("ln B")
     summary = json.loads(Path("c/summary.json").read_text())
     assert list(summary.items())[:3] == [
         ("format_version", 1),
@@ -165,7 +165,7 @@ def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
     combined = Path("c/combinations/massive_graviton/combination.json").read_text()
     assert combined.index(count) < combined.index("ln_bayes_factor")
     page = Path("c/combinations/massive_graviton/report.html").read_text()
-    assert page.index(f"Caution: {count}") < page.index("<nav>")
+    assert page.index(f"Caution: {count}") < page.index("ln B")
 
 
 @pytest.mark.parametrize("missing", [1, 5])

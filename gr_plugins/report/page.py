@@ -52,7 +52,7 @@ def pictured(path: Path, caption: str) -> list[Picture]:
 def write_page(
     path: Path, title: str, conclusion: str, sections: Sequence[Section], warnings: Sequence[str]
 ) -> Path:
-    """`warnings` stand beside the conclusion. Sections with no blocks are left out."""
+    """`warnings` come before the conclusion. Sections with no blocks are left out."""
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
