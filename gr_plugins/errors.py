@@ -3,10 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import NamedTuple
 
 
 class InputError(ValueError):
     """The input cannot give a right answer. The message names the cause and the remedy."""
+
+
+class Doubt(NamedTuple):
+    """A reason not to trust a finished run."""
+
+    text: str
+    refuses: bool = False
+    """Whether the results are rejected for it, unless the user accepts them."""
 
 
 def explain(error: Exception) -> str:

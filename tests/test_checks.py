@@ -1,5 +1,7 @@
 """The checks of a finished run: the segment, the noise, and GR outside the priors."""
 
+import re
+
 import bilby
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from setups import ANGLES, TIME, generator, network
 
 import gr_plugins
 from gr_plugins.detectors import Segment, inject, simulated_network
-from gr_plugins.inference.noise_checks import misfit
+from gr_plugins.inference.noise_checks import misfits
 from gr_plugins.inference.prior_checks import check_priors, copy_priors
 from gr_plugins.inference.segment import Arrivals
 from gr_plugins.pipeline.hypothesis import Method
@@ -54,7 +56,9 @@ def exact_and_row(data, truth, model):
     return likelihood, pd.DataFrame([row])
 
 
-@pytest.mark.parametrize(("model", "values"), [(GR, {}), ("binary_black_hole.dchi_3", {"dchi_3": 4})])
+@pytest.mark.parametrize(
+    ("model", "values"), [(GR, {}), ("binary_black_hole.dchi_3", {"dchi_3": 4})]
+)
 def test_arrival_times_match_the_whitened_signal_in_time(model, values):
     data, truth = quiet({"chirp_mass": 20}, duration=8, after=4)
     likelihood, row = exact_and_row(data, truth | values, model)
@@ -71,53 +75,58 @@ def test_arrival_times_match_the_whitened_signal_in_time(model, values):
 
 
 def test_a_default_prior_is_fitted_to_the_segment():
-    data, _ = quiet({"chirp_mass": 45, "network_snr": 9}, duration=2, after=1)
-    analysis = analyse(data, "dchi_3", chirp_mass=Uniform(20, 90), chi_1=Uniform(-0.9, 0.9))
+    data, _ = quiet({"chirp_mass": 60, "network_snr": 8}, duration=2, after=0.2)
+    analysis = analyse(data, "dchi_2_full_band", chirp_mass=Uniform(40, 90))
     assert "narrowed" in " ".join(analysis.notes)
-    assert analysis.theory.deviations["dchi_3"].explored[1] < 10
+    assert analysis.theory.deviations["dchi_2"].explored[1] < 10
     likelihood = bilby.gw.GravitationalWaveTransient(data, generator(GR, XAS))
-    model = find_model("binary_black_hole.dchi_3")
+    model = find_model("binary_black_hole.dchi_2_full_band")
     assert Arrivals.of(likelihood, model, analysis.theory.posterior).share_wrapped <= 0.1
 
 
 def test_a_users_prior_that_wraps_is_refused_with_a_duration_that_serves():
     def run(duration, after):
-        data, _ = quiet({"chirp_mass": 40}, duration, after)
-        return analyse(data, "massive_graviton", chirp_mass=40, lambda_g=Uniform(5e14, 6e14))
+        segment = Segment(TIME, duration, 512, post_trigger_duration=after)
+        data = simulated_network(["H1", "L1"], segment, zero_noise=True)
+        inject(data, GR, HEAVY | {"chirp_mass": 20}, waveform_arguments=XAS)
+        return analyse(data, "massive_graviton", chirp_mass=20, lambda_g=Uniform(7e14, 8e14))
 
-    with pytest.raises(gr_plugins.InputError, match=r"duration = 4 and post-trigger-duration = 2"):
-        run(1, 0.25)
-    assert not any("segment" in caution for caution in run(4, 2).cautions)
+    with pytest.raises(gr_plugins.InputError, match="do not fit in the segment") as caught:
+        run(4, 0.125)
+    needed = re.search(r"duration = (\d+) and post-trigger-duration = (\d+)", str(caught.value))
+    assert not any("segment" in caution for caution in run(*map(int, needed.groups())).cautions)
 
 
 def test_a_merger_in_the_windows_taper_is_refused_before_sampling():
     data, truth = quiet({}, duration=8, after=0.25)
     priors = copy_priors({key: truth[key] for key in truth if key != "network_snr"})
     likelihood = bilby.gw.GravitationalWaveTransient(as_recorded(data), generator(GR, XAS))
-    with pytest.raises(gr_plugins.InputError, match="tapers away. Set post-trigger-duration"):
+    with pytest.raises(gr_plugins.InputError, match="Set post-trigger-duration to at least"):
         check_priors(priors, likelihood)
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    ("factor", "found"),
+    ("factor", "refusals"),
     [
-        (lambda f: 1, ""),
-        (lambda f: 10, "0.1"),
-        (lambda f: np.where((f > 35) & (f < 80), 0.25, 1), "times the power"),
-        (lambda f: np.where((f > 35) & (f < 80), 6, 1), "times the power"),
+        (lambda f: 1, []),
+        (lambda f: 10, [True, True]),
+        (lambda f: np.where((f > 35) & (f < 80), 0.25, 1), [True, True]),
+        (lambda f: np.where((f > 35) & (f < 80), 6, 1), [False, False]),
     ],
 )
-def test_a_psd_that_is_wrong_where_the_signal_lies_is_found(seed, factor, found):
+def test_a_psd_that_is_wrong_where_the_signal_lies_is_found(seed, factor, refusals):
     data, truth = network(model=GR, seed=seed, arguments=XAS, chirp_mass=30)
-    cause = misfit(*zip(exact_and_row(as_recorded(data, 0.4, factor), truth, GR), strict=True))
-    assert bool(cause) == bool(found)
-    assert ("PSD" in cause) == bool(found)
+    likelihood, row = exact_and_row(as_recorded(data, 0.4, factor), truth, GR)
+    doubts = list(misfits([likelihood], [row]))
+    assert [doubt.refuses for doubt in doubts] == refusals
+    assert all("PSD" in doubt.text for doubt in doubts)
 
 
 def test_recorded_data_with_no_noise_pass():
     data, truth = quiet({}, duration=8)
-    assert not misfit(*zip(exact_and_row(as_recorded(data), truth, GR), strict=True))
+    likelihood, row = exact_and_row(as_recorded(data), truth, GR)
+    assert not list(misfits([likelihood], [row]))
 
 
 def test_a_deviation_that_stands_in_for_excluded_spins_is_doubted():

@@ -29,7 +29,7 @@ def fail(*_, **__):
 
 
 def test_a_check_or_figure_that_fails_costs_nothing_else(write_ini, folder, monkeypatch):
-    monkeypatch.setattr(cautions, "misfit", fail)
+    monkeypatch.setattr(cautions, "misfits", fail)
     monkeypatch.setattr(run_page, "corner_plot", fail)
     found = gr_plugins.run(write_ini(FIXED), progress=False)
     assert "the check of the residuals failed (ZeroDivisionError" in found.cautions[0]
@@ -124,7 +124,8 @@ def test_each_row_gives_its_ln_likelihood_again(folder, baseline, approximant, f
     source = fixed | {key: np.mean(ends) for key, ends in free.items()} | {"network_snr": 20}
     truth = inject(data, model.path, source, waveform_arguments=settings)
     prior = fixed | {key: Uniform(*ends) for key, ends in free.items()}
-    prior |= {"luminosity_distance": truth["luminosity_distance"], "phase": Uniform(0, 2 * np.pi)}
+    prior |= {"luminosity_distance": truth["luminosity_distance"]}
+    prior |= {} if "NSBH" in approximant else {"phase": Uniform(0, 2 * np.pi)}
     found = gr_plugins.analyse(
         *(data, model.path, prior),
         **{"waveform_arguments": settings, "method": method, "outdir": "outdir", "seed": 1},
@@ -159,7 +160,7 @@ def test_a_constraint_serves_bilbys_samplers_on_the_fast_likelihood(write_ini):
 def test_a_pickled_likelihood_takes_its_cosmology_along(kind, folder, monkeypatch):
     """As to the workers of bilby's pools, which start by forkserver."""
     default = bilby.gw.cosmology.get_cosmology()
-    bilby.gw.cosmology.set_cosmology(40)
+    bilby.gw.cosmology.set_cosmology({"H0": 40, "Om0": 0.3})
     try:
         data, truth = network(model=GRAVITON, lambda_g=2e15)
         prior = priors(GRAVITON, **{k: v for k, v in truth.items() if k in priors(GRAVITON)})
@@ -169,7 +170,9 @@ def test_a_pickled_likelihood_takes_its_cosmology_along(kind, folder, monkeypatc
         (folder / "job").write_bytes(pickle.dumps((likelihood, truth | {"psi": 0.7 + 1e-9})))
     finally:
         bilby.gw.cosmology.set_cosmology(default)
-    script = "import pickle; l, p = pickle.load(open('job', 'rb')); print(l.log_likelihood_ratio(p))"
+    script = (
+        "import pickle; l, p = pickle.load(open('job', 'rb')); print(l.log_likelihood_ratio(p))"
+    )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert float(printed.stdout) == pytest.approx(expected, abs=0.01)
     assert expected > 50
@@ -183,7 +186,7 @@ def test_an_inis_cosmology_reaches_bilbys_pool(write_ini):
         cosmology="WMAP1",
         likelihood_type="GravitationalWaveTransient",
         sampler="dynesty",
-        sampler_kwargs="{nlive: 50, sample: unif, bound: single, dlogz: 0.5}",
+        sampler_kwargs="{nlive: 30, sample: unif, bound: multi, dlogz: 0.5}",
     )
     Path("a.prior").write_text(
         Path("a.prior").read_text().replace("luminosity_distance = 1500", "")

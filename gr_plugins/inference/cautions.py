@@ -1,15 +1,15 @@
 """What a reader of a finished run should know before trusting its numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..errors import InputError, unless_it_fails
+from ..errors import Doubt, InputError, unless_it_fails
 from ..sources import Model
 from ..sources.parameters import DISTANCES, MASSES, free_keys
 from ..theories.registry import GR
-from .noise_checks import misfit
+from .noise_checks import misfits
 from .outside import Glimpse, search_wider_priors
 from .results import Hypothesis
 from .segment import cut_signals
@@ -20,12 +20,6 @@ _BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 _CHOSEN = (*MASSES, *DISTANCES, "chi_1", "chi_2", "a_1", "a_2", "lambda_1", "lambda_2")
 _EXTREME_SPIN = 0.89
-
-
-class Doubt(NamedTuple):
-    text: str
-    refuses: bool = False
-    """Whether the results are refused for it, unless the user accepts them."""
 
 
 class Problem(Protocol):
@@ -48,7 +42,8 @@ def failed_checks(jobs: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> 
     def noise() -> Iterator[Doubt]:
         # In simulated noise a misfit can only be the injection's, which may be what is studied.
         simulated = all(ifo.meta_data.get("simulated") for ifo in network)
-        yield Doubt(misfit([job.exact for job in jobs], posteriors), not simulated)
+        for doubt in misfits([job.exact for job in jobs], posteriors):
+            yield Doubt(doubt.text, doubt.refuses and not simulated)
 
     def segment() -> Iterator[Doubt]:
         on_purpose = any(ifo.meta_data.get("injection_wraps") for ifo in network)

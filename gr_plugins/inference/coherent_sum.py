@@ -214,11 +214,11 @@ def terms(
         for k in range(size):
             j, weight = (offsets[i] + k) % groups * candidates, 1.0
             u = (k + uniform[i, k, 0]) / size  # stratified, so that `cell` only moves forward
-            centre = peak
+            centre, clock = peak, float(pool.clock[j])
             if candidates == 1:  # a prior that excludes the peak presses the time on its edge
-                centre = min(max(peak, window.first - pool.clock[j]), window.last - pool.clock[j])
+                centre = min(max(peak, window.first - clock), window.last - clock)
             if not guided:
-                time = window.first + u * span - pool.clock[j]
+                time = window.first + u * span - clock
             elif u < _PEAK_SHARE:
                 time = centre + width * _logistic(u / _PEAK_SHARE)
             else:

@@ -48,8 +48,8 @@ class Constraints:
         columns = self._typical | dict(columns)
         theirs = self._users_conversion(with_distances(columns))
         converted = with_derived(columns, self._theory) | theirs
-        # bilby multiplies in place, so one point must give numbers and not arrays of one.
-        return {k: np.squeeze(v)[()] if shape == () else v for k, v in converted.items()}
+        # bilby multiplies in place, into an array of the first value's shape.
+        return {k: np.resize(v, shape)[()] for k, v in converted.items()}
 
     def allow(self, columns: Columns, keys: Collection[str]) -> Values:
         """Which points meet the constraints on these keys."""

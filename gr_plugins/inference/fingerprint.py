@@ -8,6 +8,7 @@ from uuid import uuid4
 from bilby.gw.cosmology import get_cosmology
 
 from ..files import replacing
+from ..theories.signature import signature
 
 
 def fingerprint(likelihood: Any, priors: Any, settings: Any) -> str:
@@ -19,6 +20,8 @@ def fingerprint(likelihood: Any, priors: Any, settings: Any) -> str:
     before_marginalising = getattr(likelihood, "priors", None)
     described = type(likelihood), generator, before_marginalising, priors, settings, get_cosmology()
     digest.update(repr(described).encode())
+    if model := getattr(getattr(generator, "frequency_domain_source_model", None), "model", None):
+        digest.update(signature(model.theory).encode())
     return digest.hexdigest()[:16]
 
 

@@ -1,5 +1,6 @@
 """The fast path from top to bottom: search, adapt, sample, check."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -89,7 +90,9 @@ def solve(
 
     ln_allowed, allowed_error = integrand.constraints.ln_fraction(integrand.constraints.keys)
     correction = check.offset - ln_allowed
-    shared_error = np.sqrt(drawn.pool_variance + allowed_error**2 + check.offset_error**2)
+    shared_error = math.hypot(
+        drawn.pool_variance**0.5, allowed_error, check.offset_error, rounds.drift
+    )
     variance = max(1 / effective_size(drawn.ln_weights) - 1 / drawn.drawn, 0)
     deviation = None
     if integrand.intrinsic.deviation:

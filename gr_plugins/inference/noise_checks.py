@@ -1,12 +1,12 @@
 """Whether the data are what the likelihood assumes: a signal in Gaussian noise of the given PSD."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import InputError
+from ..errors import Doubt, InputError
 from .best_fit import BestFit, whitening
 from .segment import is_tapered
 
@@ -37,49 +37,50 @@ def check_noise_level(network: Any) -> None:
             )
 
 
-def misfit(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> str:
-    """What even the best of these hypotheses leaves unexplained, or nothing."""
+def misfits(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> Iterator[Doubt]:
+    """What even the best of these hypotheses leaves unexplained: the worst in each detector."""
     best = int(np.argmax([posterior["log_likelihood"].max() for posterior in posteriors]))
     fit = BestFit.of(likelihoods[best], posteriors[best])
     residuals, rate = np.abs(fit.in_time(fit.data - fit.signal)), 2 * fit.frequency[-1]
     limits = _MOST_POWER + 5 / np.sqrt(fit.in_band.sum(axis=1))
-    rows = zip(fit.detectors, residuals, fit.residual_power, limits, strict=True)
-    for name, residual, power, limit in rows:
+    for row, ifo in enumerate(likelihoods[best].interferometers):
+        residual, power = residuals[row], fit.residual_power[row]
         if residual.max() > _LOUDEST * np.sqrt(max(power, 1)):
-            return (
-                f"the best fit leaves a {residual.max():.0f}σ transient in {name} at GPS "
+            yield Doubt(
+                f"the best fit leaves a {residual.max():.0f}σ transient in {ifo.name} at GPS "
                 f"{fit.start_time + residual.argmax() / rate:.2f}: a glitch, or a signal that the "
-                "priors exclude. Gate it, move the segment or widen the priors."
+                "priors exclude. Gate it, move the segment or widen the priors.",
+                refuses=True,
             )
-        if power > limit:
-            return (
-                f"the best fit leaves {power:.2g} times the power in {name} that its PSD predicts. "
-                "Check the PSD and the priors, and look for a glitch."
+        elif power > limits[row]:
+            yield Doubt(
+                f"the best fit leaves {power:.2g} times the power in {ifo.name} that its PSD "
+                "predicts. Check the PSD and the priors, and look for a glitch.",
+                refuses=True,
             )
-    network = likelihoods[best].interferometers
-    return next(filter(None, (_wrong_psd(fit, n, ifo) for n, ifo in enumerate(network))), "")
+        else:
+            found = sorted(_wrong_bands(fit, row, ifo), key=lambda pair: (pair[1].refuses, pair[0]))
+            yield from (doubt for _, doubt in found[-1:])
 
 
-def _wrong_psd(fit: BestFit, row: int, ifo: Any) -> str:
-    """In any octave that holds some of the signal, which may be a small part of the band."""
-    frequency, white = (
-        fit.frequency[fit.in_band[row]],
-        (fit.data - fit.signal)[row, fit.in_band[row]],
-    )
-    signal = np.abs(fit.signal[row, fit.in_band[row]]) ** 2
+def _wrong_bands(fit: BestFit, row: int, ifo: Any) -> Iterator[tuple[float, Doubt]]:
+    """Octaves that hold some of the signal, and all those together, with how far each is off."""
+    in_band = fit.in_band[row]
+    frequency, white = fit.frequency[in_band], (fit.data - fit.signal)[row, in_band]
+    signal = np.abs(fit.signal[row, in_band]) ** 2
     noisy = is_tapered(ifo) and _noise_level(white) > _NOISE_FREE
     starts = frequency[frequency > 0][0] * 2 ** np.arange(0, 12, 0.25)
     octaves = [(frequency >= low) & (frequency < 2 * low) for low in starts]
     bands = [band for band in octaves if signal[band].sum() > _LEAST_SIGNAL * signal.sum()]
-    worst, cause = 1.0, ""
-    for band in [np.any(bands, axis=0), *bands] if bands else ():
+    whole = np.any(bands, axis=0)
+    for band in (whole, *bands) if bands else ():
         power = _median_power(white[band]) / ifo.strain_data.window_factor
         chance = np.exp(5 / np.log(2) / np.sqrt(band.sum()))  # five standard errors of a median
-        excess = max(power / _MOST_POWER, noisy and _LEAST_POWER / power) / chance
-        if excess > worst:
-            worst, (low, high) = excess, frequency[band][[0, -1]]
-            cause = (
+        if (excess := max(power / _MOST_POWER, noisy and _LEAST_POWER / power)) > chance:
+            low, high = frequency[band][[0, -1]]
+            text = (
                 f"from {low:.0f} to {high:.0f} Hz, the best fit leaves {power:.2g} times the power "
                 f"in {ifo.name} that its PSD predicts. Check that the PSD is of these data."
             )
-    return cause
+            # A PSD that is too high in one octave only discards it, as after a noisy spell.
+            yield excess / chance, Doubt(text, refuses=power > 1 or band is whole)

@@ -42,6 +42,8 @@ class Rounds:
     rng: np.random.Generator
     progress: Progress
     adapted: bool = False
+    drift: float = 0.0
+    """An error of ln Z for modes that may have been missed, which the weights cannot show."""
 
     def sample(self, wanted: int) -> Samples:
         if self.integrand.oriented:
@@ -116,7 +118,7 @@ class Rounds:
 
         The result is the later rounds, from whichever one on gives the most effective samples.
         """
-        rounds = [self._draw(_ROUND)]
+        rounds, excluded = [self._draw(_ROUND)], False
         while True:
             spent = sum(each.drawn for each in rounds)
             drawn = max(
@@ -124,10 +126,15 @@ class Rounds:
                 key=lambda joined: joined.effective_size,
             )
             if len(rounds) > _FIRST_ROUNDS and _enough(drawn, wanted, spent):
+                if excluded:  # the modes are then too many to search out at this cost
+                    steps = (
+                        np.array([each.ln_mean_weight for each in rounds]) - drawn.ln_mean_weight
+                    )
+                    self.drift = float(np.sqrt(np.mean(steps[np.isfinite(steps)] ** 2)))
                 return drawn
             self.progress("sampling", 0.2 + 0.75 * min(drawn.effective_size / wanted, 1) ** 0.5)
             self._refit(rounds)
-            if len(rounds) == _FIRST_ROUNDS and self._needs_search(drawn):
+            if len(rounds) == _FIRST_ROUNDS and (excluded := self._needs_search(drawn)):
                 self._search_again(drawn)
             rounds.append(self._draw(max(min(_remaining(drawn, wanted), spent / 3), _ROUND)))
 
