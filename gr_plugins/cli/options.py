@@ -15,3 +15,8 @@ THEORIES = click.option(
     callback=lambda context, option, text: text and text.replace(",", " ").split(),
     help="In place of the ini's theory, separated by commas. post_newtonian is every dchi.",
 )
+FAST = click.option(
+    "--fast",
+    is_flag=True,
+    help="Set aside the ini's likelihood-type and sampler, and the lines that serve only them.",
+)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .options import JSON, LEVEL, THEORIES
+from .options import FAST, JSON, LEVEL, THEORIES
 
 
 @click.command()
@@ -16,6 +16,7 @@ from .options import JSON, LEVEL, THEORIES
 @click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
 @click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
 @click.option("--accept-residuals", is_flag=True, help="Even if the best fit leaves a glitch.")
+@FAST
 @THEORIES
 @LEVEL
 @JSON

@@ -1,5 +1,7 @@
 """Adding a simulated signal, under any theory, to a network's data."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import bilby
@@ -13,6 +15,8 @@ from ..theories import Binary
 from ..theories.registry import known_parameters
 
 SNR = "network_snr"
+LOUDEST = 10_000
+"""The highest network SNR of an injection."""
 _PLACE = ("ra", "dec", "psi", "geocent_time")
 
 
@@ -23,32 +27,37 @@ def inject(
     *,
     waveform_arguments: dict[str, Any] | None = None,
     enforce_duration: bool = True,
+    generator_class: Callable[..., Any] = bilby.gw.WaveformGenerator,
 ) -> Columns:
     """Adds the signal, and returns its parameters with both its distance and its SNR.
 
     Give ``luminosity_distance`` or ``network_snr``, the optimal SNR. Spins that are left out are
-    zero, and deviations that are left out take their GR value.
+    zero, and deviations that are left out take their GR value. The points of a detector's
+    calibration spline, such as ``recalib_H1_phase_0``, miscalibrate the signal.
     """
     model = model_of(source_model)
-    generator = bilby.gw.WaveformGenerator(
-        network.duration,
-        network.sampling_frequency,
-        network.start_time,
-        model.function,
+    generator = generator_class(
+        duration=network.duration,
+        sampling_frequency=network.sampling_frequency,
+        start_time=network.start_time,
+        frequency_domain_source_model=model.function,
         parameter_conversion=model.baseline.conversions[0],
         waveform_arguments={
             "minimum_frequency": min(ifo.minimum_frequency for ifo in network),
             **(waveform_arguments or {}),
         },
     )
-    parameters = _completed(model, parameters)
+    parameters = _completed(model, parameters, network)
+    _check_time(network, parameters["geocent_time"])
     if wanted := parameters.pop(SNR, None):
+        _check_loudness(wanted)
         for _ in range(50):  # one step, unless source-frame masses change with the distance
             ratio = _signals(network, generator, parameters)[1] / wanted
             parameters["luminosity_distance"] *= ratio
             if abs(ratio - 1) < 1e-8:
                 break
     signals, snr = _signals(network, generator, parameters)
+    _check_loudness(wanted or snr)
     first, last = arrival_span(network, model, to_source_arguments(parameters))
     if enforce_duration and (first < 0 or last > network.duration):
         raise InputError(
@@ -62,13 +71,40 @@ def inject(
     return parameters | {SNR: snr}
 
 
-def _completed(model: Model, given: Columns) -> Columns:
+def _check_time(network: Any, time: float) -> None:
+    start, end = network.start_time, network.start_time + network.duration
+    if not start <= time <= end:
+        raise InputError(
+            f"the injection's geocent_time, {time:.2f}, is outside the data, which run from "
+            f"{start:.2f} to {end:.2f}. Give it as a GPS time near trigger-time, or set "
+            "trigger-time to it."
+        )
+
+
+def _check_loudness(snr: float) -> None:
+    if not snr <= LOUDEST:
+        raise InputError(
+            f"the injection's network SNR is {snr:.3g}, and the limit is {LOUDEST:,}. "
+            f"Check {SNR}, the distance (in Mpc) and the PSDs."
+        )
+
+
+def spline_keys(ifo: Any, kinds: tuple[str, ...] = ("amplitude", "phase")) -> list[str]:
+    """The parameters of a detector's calibration spline, if it has one."""
+    model = ifo.calibration_model
+    points = range(model.n_points if isinstance(model, bilby.gw.calibration.CubicSpline) else 0)
+    return [f"{model.prefix}{kind}_{n}" for kind in kinds for n in points]
+
+
+def _completed(model: Model, given: Columns, network: Any) -> Columns:
     try:
         parameters = {key: float(value) for key, value in given.items()}
     except (TypeError, ValueError) as error:
         raise InputError(f"each injection parameter must be a number: {error}.") from None
     for key in (key for key, value in parameters.items() if np.isnan(value)):
         raise InputError(f"the injection's {key} is NaN. Give it a value.")
+    for key in (key for key in DISTANCES if not 0 < parameters.get(key, 1) < np.inf):
+        raise InputError(f"the injection's {key} must be positive and finite.")
     if SNR in parameters:
         if {*DISTANCES} & {*parameters}:
             raise InputError(f"the injection has both a distance and {SNR}. Give one.")
@@ -81,6 +117,7 @@ def _completed(model: Model, given: Columns) -> Columns:
             parameters[f"chi_{body}"] = 0.0
 
     known = {*spellings(model.arguments), *_PLACE, SNR}
+    known |= {k for ifo in network for k in spline_keys(ifo, ("amplitude", "phase", "frequency"))}
     for key, value in parameters.items():
         if key not in known and not _is_absent(key, value):
             raise InputError(
@@ -93,9 +130,9 @@ def _completed(model: Model, given: Columns) -> Columns:
 
 
 def _is_absent(key: str, value: float) -> bool:
-    """Whether this is a zero spin or a deviation's GR value, which every model agrees on."""
+    """Whether this is a zero spin or tide, or a deviation's GR value, as in every model."""
     nulls = {name: parameter.null for name, parameter in known_parameters().items()}
-    return value == (nulls | dict.fromkeys(SPINS, 0)).get(key)
+    return value == (nulls | dict.fromkeys((*SPINS, "lambda_1", "lambda_2"), 0)).get(key)
 
 
 def _signals(network: Any, generator: Any, parameters: Columns) -> tuple[list[Array], float]:
@@ -105,9 +142,18 @@ def _signals(network: Any, generator: Any, parameters: Columns) -> tuple[list[Ar
         polarizations = None
     if polarizations is None or not np.abs(polarizations["plus"]).sum() > 0:
         raise InputError("the injection's waveform fails, or is zero. Check its masses and spins.")
-    signals = [ifo.get_detector_response(polarizations, parameters) for ifo in network]
+    signals = [_response(ifo, polarizations, parameters) for ifo in network]
     pairs = zip(network, signals, strict=True)
     return signals, float(np.sqrt(sum(ifo.optimal_snr_squared(h).real for ifo, h in pairs)))
+
+
+def _response(ifo: Any, polarizations: Any, parameters: Columns) -> Array:
+    """The calibration is perfect except where the parameters say otherwise."""
+    zeros = dict.fromkeys(spline_keys(ifo), 0.0)
+    if parameters.keys().isdisjoint(zeros):
+        ifo = copy.copy(ifo)
+        ifo.calibration_model = bilby.gw.calibration.Recalibrate()
+    return ifo.get_detector_response(polarizations, zeros | parameters)
 
 
 def arrival_span(network: Any, model: Model, parameters: Columns) -> tuple[Values, Values]:

@@ -1,11 +1,13 @@
 """Which parameters need a prior, which have a default, and which the model does not know."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from bilby.core.prior import Cosine, Sine, Uniform
 
+from ..detectors.injection import spline_keys
 from ..errors import InputError, suggestion
 from ..priors import describe
 from ..sources import Model, model_of
@@ -15,10 +17,13 @@ from ..sources.parameters import (
     MASSES,
     SPINS,
     constraint_keys,
+    dependent_keys,
     fixed_values,
     sky_keys,
     spellings,
 )
+from ..theories.registry import known_parameters
+from .calibration import PREFIX
 
 ISOTROPIC: dict[str, Callable[[str], Any]] = {
     "theta_jn": lambda name: Sine(name=name),
@@ -30,6 +35,33 @@ ISOTROPIC: dict[str, Callable[[str], Any]] = {
     ),
 }
 OTHER_SPELLING = {"theta_jn": "cos_theta_jn", "phase": "delta_phase"}
+
+
+def is_isotropic(key: str, prior: Any) -> bool:
+    """Whether this angle's prior is the usual one. A turn may start anywhere."""
+    usual = ISOTROPIC[key](key)
+    return type(prior) is type(usual) and bool(np.isclose(prior.width, usual.width, rtol=1e-4))
+
+
+def pinned_at_gr(priors: Any, model: Model) -> list[str]:
+    """Other theories' deviations that are fixed at their GR value, as in a TIGER prior file."""
+    return [
+        key
+        for key, value in fixed_values(priors).items()
+        if key not in spellings(model.arguments)
+        and key in known_parameters()
+        and value == known_parameters()[key].null
+    ]
+
+
+def replace_delta_phase(priors: Any) -> bool:
+    """delta_phase is phase ± psi, so over a whole turn a uniform one is a uniform phase."""
+    whole_turn = is_isotropic("phase", priors.get("delta_phase"))
+    if not whole_turn or "phase" in priors or dependent_keys(priors):
+        return False
+    del priors["delta_phase"]
+    priors["phase"] = ISOTROPIC["phase"]("phase")
+    return True
 
 
 def add_default_priors(priors: Any, model: Model, likelihood: Any) -> list[str]:
@@ -56,16 +88,18 @@ def check_names(priors: Any, exact: Any, *, complete: bool) -> None:
     angles = (*sky_keys(exact, priors), "psi", f"{exact.time_reference}_time")
     known = {*spellings(model.arguments), *angles}
     zeros = {key for key, value in fixed_values(priors).items() if value == 0}
-    for key in given:
-        absent_anyway = key in zeros and key in (*SPINS, "lambda_1", "lambda_2")
-        if not (key in known or absent_anyway or key.startswith(("recalib_", "time_jitter"))):
-            raise InputError(
-                f"{model.path} has no parameter {key}, so its prior would have no effect. "
-                + suggestion(key, known)
-            )
+    absent_anyway = {*zeros & {*SPINS, "lambda_1", "lambda_2"}, *pinned_at_gr(priors, model)}
+    unknown = [
+        key
+        for key in given
+        if not (key in known or key in absent_anyway or key.startswith((PREFIX, "time_jitter")))
+    ]
+    if unknown:
+        raise InputError("\n  ".join(_why_unused(key, model, exact, known) for key in unknown))
 
     if not complete:
         return
+    _check_calibration(given, exact.interferometers)
     groups = [(MASSES, 2), (DISTANCES, 1), (INCLINATIONS, 1), (("phase", "delta_phase"), 1)]
     groups += [((key,), 1) for key in (*angles, *model.deviations)]
     for body in "12" if spinning else "":
@@ -89,3 +123,39 @@ def check_names(priors: Any, exact: Any, *, complete: bool) -> None:
             )
         if len(present) < needed:
             raise InputError(f"there is no prior for {names[0]}. Add one, or a fixed value.")
+
+
+def _why_unused(key: str, model: Model, exact: Any, known: set[str]) -> str:
+    if key in ("ra", "dec"):
+        cause = "reference-frame puts the sky in zenith and azimuth"
+        remedy = "Remove it, or remove those two and reference-frame."
+    elif key in ("zenith", "azimuth"):
+        cause = "the sky is in ra and dec"
+        remedy = "Give both zenith and azimuth, and a reference-frame such as H1L1."
+    elif re.fullmatch(r"(geocent|[A-Z]+\d*)_time", key):
+        cause = f"time-reference is {exact.time_reference}"
+        remedy = f"Give {exact.time_reference}_time, or change time-reference."
+    else:
+        cause, remedy = f"{model.path} has no parameter {key}", suggestion(key, known)
+        if key in known_parameters():
+            null = known_parameters()[key].null
+            remedy = f"Analyse under its theory, or remove it, or fix it at GR's value, {null:g}."
+        return f"{cause}, so its prior would have no effect. {remedy}"
+    return f"{cause}, so the prior on {key} would have no effect. {remedy}"
+
+
+def _check_calibration(given: list[str], network: Any) -> None:
+    """Each point of each detector's spline needs a prior, and nothing else takes one."""
+    lacking = [ifo.name for ifo in network if not {*spline_keys(ifo)} <= {*given}]
+    if lacking:
+        raise InputError(
+            f"there are no calibration priors for {', '.join(lacking)}. Give every detector an "
+            "entry in spline-calibration-envelope-dict, or in both of the uncertainty-dicts."
+        )
+    used = {key for ifo in network for key in spline_keys(ifo)}
+    for key in given:
+        if re.fullmatch(rf"{PREFIX}\w+_(amplitude|phase)_\d+", key) and key not in used:
+            raise InputError(
+                f"no detector's calibration spline has {key}, so its prior would have no effect. "
+                "Check calibration-model and spline-calibration-nodes."
+            )

@@ -1,27 +1,46 @@
-"""The data that an ini file describes: strain, PSDs and any injection."""
+"""The data that an ini file describes: strain and PSDs."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from ..arrays import Columns
 from ..detectors import (
     PsdEstimation,
     Segment,
     StrainSource,
-    inject,
     observed_network,
     simulated_network,
 )
 from ..detectors.network import for_detector, interferometer_names
 from ..errors import InputError
-from ..files import existing
-from ..sources import Model, find_model
 from .ini import Ini
+from .keys import FOR_DATA_SERVERS
+
+_SERVER = "GWDATAFIND_SERVER"
 
 
 def network_of(ini: Ini, stage: Any) -> Any:
-    """`stage` is bilby_pipe's reading of the settings."""
+    """The detectors. `stage`, which is bilby_pipe's, gives them their calibration models."""
+    with _data_find_server(ini.args.data_find_url):
+        network = _network(ini, stage)
+    stage.interferometers = network
+    return network
+
+
+@contextmanager
+def _data_find_server(url: str | None) -> Iterator[None]:
+    """gwpy finds frames by this variable, which is also how bilby_pipe's jobs are told."""
+    before = os.environ.get(_SERVER)
+    os.environ.update({_SERVER: url} if url else {})
+    try:
+        yield
+    finally:
+        os.environ.pop(_SERVER, None)
+        os.environ.update({} if before is None else {_SERVER: before})
+
+
+def _network(ini: Ini, stage: Any) -> Any:
     args = ini.args
     segment = Segment(
         *(stage.trigger_time, args.duration, args.sampling_frequency, args.post_trigger_duration),
@@ -70,51 +89,6 @@ def _strain_sources(ini: Ini, detectors: list[str]) -> dict[str, StrainSource]:
             options |= {"frametype": kind[0]} if (kind := for_detector(frame_types, name)) else {}
         shift = float(for_detector(slides, name) or 0)
         sources[name] = StrainSource(paths, channel, ini.args.data_format, shift, options)
+    if all(source.files or source.channel == "GWOSC" for source in sources.values()):
+        ini.note_idle(FOR_DATA_SERVERS, "where no data server is asked")
     return sources
-
-
-def _injection_parameters(ini: Ini, stage: Any) -> Columns | None:
-    args = ini.args
-    if args.injection_file is None:
-        if args.injection and args.injection_dict is None:
-            ini.refuse("injection", "there is no injection-dict or injection-file. Give one")
-        return ini.dictionary("injection_dict")
-    table = stage.read_injection_file(str(existing(ini.locate(args.injection_file)[0])))
-    if table is None:
-        ini.refuse("injection_file", "it is neither a .json nor a .dat file")
-    stage.injection_numbers = args.injection_numbers
-    rows = stage.injection_numbers or range(len(table))
-    if len(rows) != 1 or rows[0] >= len(table):
-        ini.refuse(
-            "injection_file", f"run needs one of its {len(table)} rows. Set injection-numbers"
-        )
-    return table.iloc[rows[0]].to_dict()
-
-
-def add_injection(ini: Ini, stage: Any, network: Any, model: Model) -> Columns | None:
-    """Injects what the ini asks for, if anything, and returns its parameters."""
-    parameters = _injection_parameters(ini, stage)
-    if parameters is None:
-        for setting in sorted(ini.changed):
-            if setting.startswith("injection_"):
-                ini.refuse(setting, "there is no injection-dict or injection-file")
-        return None
-    return inject_as_set(ini, stage, network, model, parameters, ini.args.enforce_signal_duration)
-
-
-def inject_as_set(
-    ini: Ini, stage: Any, network: Any, model: Model, parameters: Columns, enforce_duration: bool
-) -> Columns:
-    """Injects these parameters, with the ini's source model and waveform for injections."""
-    path = ini.args.injection_frequency_domain_source_model
-    if path in ("lal_binary_black_hole", "lal_binary_neutron_star"):
-        path = f"{path.removeprefix('lal_')}.general_relativity"
-    stage.injection_waveform_arguments = ini.args.injection_waveform_arguments
-    with np.errstate(invalid="ignore"):
-        return inject(
-            network,
-            find_model(path) if path else model,
-            {"geocent_time": stage.trigger_time} | parameters,
-            waveform_arguments=stage.get_injection_waveform_arguments(),
-            enforce_duration=enforce_duration,
-        )

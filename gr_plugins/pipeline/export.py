@@ -19,21 +19,26 @@ from ..priors import describe, with_arguments
 from ..sources import find_model
 from .hypothesis import Job, safe_marginalisation
 from .ini import write_lines
+from .keys import FAST_LIKELIHOODS, spelt
 from .run import Prepared, prepared
-from .stage import FAST_LIKELIHOODS
+from .stage import UNCERTAINTIES
 
 _SLURM_LOGS = "output=slurm_%x_%j.out error=slurm_%x_%j.err"
 
 
 def export(
-    ini: str | Path, folder: str | Path, theories: Sequence[str] | None = None
+    ini: str | Path,
+    folder: str | Path,
+    theories: Sequence[str] | None = None,
+    *,
+    fast: bool = False,
 ) -> list[Path]:
     """Writes the ini files, and all that they name, into the folder. Run bilby_pipe from there."""
     folder = Path(folder)
-    with prepared(ini, theories=theories) as plan, blaming(ini):
+    with prepared(ini, theories=theories, fast=fast) as plan, blaming(ini):
         if not re.fullmatch(r"[A-Za-z0-9_-]+", plan.ini.args.label):
             raise InputError("bilby_pipe needs a label of letters, digits, - and _. Change it.")
-        if "ET" in plan.stage.detectors:
+        if "ET1" in plan.stage.detectors:
             raise InputError("bilby_pipe's analysis job loses ET's three detectors. Use run.")
         paths = [folder / f"{job.label}.ini" for job in plan.jobs]
         if Path(ini).resolve() in [path.resolve() for path in paths]:
@@ -94,6 +99,7 @@ def _data_settings(plan: Prepared, folder: Path) -> dict[str, Any]:
         "trigger-time": plan.stage.trigger_time,
         "minimum-frequency": plan.stage.minimum_frequency_dict,
         "maximum-frequency": plan.stage.maximum_frequency_dict,
+        "reference-frame": plan.stage.reference_frame,
         "psd-dict": psds,
         "data-dict": files,
         "channel-dict": channels or None,
@@ -109,29 +115,26 @@ def _data_settings(plan: Prepared, folder: Path) -> dict[str, Any]:
     if files and h5py.is_hdf5(first := folder / np.ravel(next(iter(files.values())))[0]):
         with h5py.File(first) as file:
             settings["data-format"] = "hdf5.gwosc" if "strain/Strain" in file else args.data_format
-    if args.calibration_model is None:
-        settings["calibration-correction-type"] = "data"  # there is no default for LIGO-India
+    # bilby_pipe has no default for LIGO-India, and knows it only as A1.
+    settings["calibration-correction-type"] = plan.stage.calibration_correction_type
+    for setting in UNCERTAINTIES:
+        settings[spelt({setting})] = getattr(plan.stage, setting) or None
     if args.scheduler == "slurm":
         # bilby_pipe puts spaces after --output= and --error=, unless these replace them.
         settings["scheduler-args"] = f"{_SLURM_LOGS} {args.scheduler_args or ''}".strip()
     if plan.injection:
         settings |= {"injection-file": None, "injection-numbers": None, "injection": True}
         settings["injection-dict"] = {k: float(v) for k, v in plan.injection.items() if k != SNR}
-        model = (
-            args.injection_frequency_domain_source_model
-            or find_model(args.frequency_domain_source_model).path
-        )
-        prefix = "gr_plugins.sources." if "." in model else ""
-        settings["injection-frequency-domain-source-model"] = prefix + model.removeprefix(prefix)
+        model = args.injection_frequency_domain_source_model or args.frequency_domain_source_model
+        settings["injection-frequency-domain-source-model"] = find_model(model).path
     return settings
 
 
 def _prior_lines(plan: Prepared, job: Job) -> dict[str, str]:
     """The user's own lines, since not every prior survives printing, and then the defaults."""
-    args, (_, given) = plan.ini.args, plan.ini.prior_lines()
+    _, given = plan.ini.prior_lines()
     # A line that is no prior, such as a conversion function, belongs to every hypothesis.
-    models = find_model(args.frequency_domain_source_model), *(each.model for each in plan.jobs)
-    others = {name for model in models for name in model.deviations} - {*job.priors}
+    others = plan.given_priors - {*job.priors}
     lines = {key: text for key, text in with_arguments(given).items() if key not in others}
     for key, prior in job.priors.items():
         if key not in lines and key != plan.stage.time_parameter and not key.startswith("recalib_"):

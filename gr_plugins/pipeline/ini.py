@@ -1,11 +1,11 @@
-"""Reading a bilby_pipe ini file, and deciding which of its settings `run` can honour."""
+"""Reading a bilby_pipe ini file, of this version or an earlier one."""
 
 import glob
 import io
 import re
-from argparse import Namespace
-from collections.abc import Mapping
-from dataclasses import dataclass
+from argparse import Action, Namespace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,36 +13,27 @@ from typing import Any, NoReturn
 import configargparse
 from bilby_pipe.bilbyargparser import BilbyConfigFileParser
 from bilby_pipe.input import Input
-from bilby_pipe.parser import create_parser
-from bilby_pipe.utils import BilbyPipeError, convert_prior_string_input, convert_string_to_dict
+from bilby_pipe.parser import StoreBoolean, create_parser
+from bilby_pipe.utils import (
+    BilbyPipeError,
+    BilbyPipeInternalError,
+    convert_prior_string_input,
+    convert_string_to_dict,
+)
 
+from ..detectors.network import detector_name, interferometer_names
 from ..errors import InputError, suggestion
 from ..files import write_text
 from ..priors import prior_entries
+from ..sources import Model
+from ..sources.lal_waveform import approximant_name
+from ..theories.registry import GR
+from . import keys
+from .keys import spelt
 
-_ONE_EVENT = "run analyses one stretch of data. Use trigger-time, or gr-plugins campaign"
-_BILBY_PIPE_ONLY = "run does not do this. Remove it, or use bilby_pipe"
-_REFUSED = {
-    **dict.fromkeys(("gps_tuple", "gps_file", "timeslide_file"), _ONE_EVENT),
-    **dict.fromkeys(
-        (
-            *("coherence_test", "reweighting_configuration", "ignore_gwpy_data_quality_check"),
-            *("main_input_class", "generation_executable_parser", "generation_input_class"),
-            *("analysis_executable", "analysis_executable_parser", "analysis_input_class"),
-            *("injection_waveform_generator", "injection_waveform_generator_constructor_dict"),
-        ),
-        _BILBY_PIPE_ONLY,
-    ),
-    "result_format": "run writes hdf5. Remove it",
-}
-_NEEDS_LIKELIHOOD_TYPE = (
-    *("roq_folder", "roq_linear_matrix", "roq_quadratic_matrix", "roq_weights", "roq_scale_factor"),
-    *("fiducial_parameters", "update_fiducial_parameters", "epsilon", "extra_likelihood_kwargs"),
-)
-_EXTRA_PRODUCTS = (
-    *("plot_trace", "plot_data", "plot_injection", "plot_spectrogram", "plot_calibration"),
-    *("plot_marginal", "plot_skymap", "plot_waveform", "plot_format", "create_summary"),
-    *("postprocessing_executable", "single_postprocessing_executable"),
+_STOCK_MODEL = re.compile(
+    r"(?:bilby\.gw\.source\.)?(?:lal_)?(binary_black_hole|binary_neutron_star)"
+    r"(?:_relative_binning|_roq|_frequency_sequence)?"
 )
 
 
@@ -51,21 +42,54 @@ class Ini:
     path: Path
     text: str
     items: dict[str, Any]
-    """The file's own keys and values."""
+    """The file's own keys and values, as this version of bilby_pipe spells them."""
     args: Namespace
     named: frozenset[str]
     """The settings that the file gives, as attributes of `args`."""
     changed: frozenset[str]
     """Those of them that differ from bilby_pipe's defaults."""
+    notes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """Kept until `stop_if_refused`, so that one attempt lists them all."""
+
+    @property
+    def bilbys_likelihood(self) -> bool:
+        """Whether the file names a likelihood other than the fast one."""
+        kind = self.args.likelihood_type
+        return "likelihood_type" in self.named and kind not in keys.FAST_LIKELIHOODS
+
+    @property
+    def bilbys_sampler(self) -> bool:
+        return "sampler" in self.named and self.args.sampler.lower() != "gr_plugins"
 
     def refuse(self, setting: str, reason: str) -> NoReturn:
-        raise InputError(f"{setting.replace('_', '-')} is set, but {reason}.")
+        raise InputError(f"{spelt({setting})} is set, but {reason}.")
+
+    def attempt(self, step: Callable[..., Any], *arguments: Any) -> Any:
+        """What the step returns. If it refuses, None, and the refusal is kept."""
+        try:
+            return step(*arguments)
+        except InputError as error:
+            self.refusals.append(str(error))
+            return None
+
+    def stop_if_refused(self) -> None:
+        match list(dict.fromkeys(self.refusals)):
+            case [refusal]:
+                raise InputError(refusal)
+            case [_, *_] as refusals:
+                raise InputError("\n  ".join([f"{len(refusals)} things to correct:", *refusals]))
+
+    def note_idle(self, settings: Collection[str], circumstance: str) -> None:
+        if idle := self.changed.intersection(settings):
+            verb = "has" if len(idle) == 1 else "have"
+            self.notes.append(f"{spelt(idle)} {verb} no effect {circumstance}.")
 
     def dictionary(self, setting: str) -> dict[str, Any] | None:
         text = getattr(self.args, setting)
         try:
             return None if text is None else dict(convert_string_to_dict(text, setting))
-        except BilbyPipeError, TypeError, ValueError:
+        except BilbyPipeError, TypeError, ValueError, IndexError:
             self.refuse(setting, "it is not of the form {name: value, name: value}")
 
     def by_detector(self, setting: str) -> dict[str, list[str]]:
@@ -79,6 +103,12 @@ class Ini:
             items = [item.strip("'\" ") for item in value.strip(" ,").strip("[]").split(",")]
             if items != ["None"]:
                 entries[detector] = items
+        # A spare entry is harmless, unless it may be meant for a detector that has none.
+        network = {*interferometer_names(self.args.detectors or ())}
+        spare = [key for key in entries if network.isdisjoint(interferometer_names([key]))]
+        if spare and network and network <= {*interferometer_names(parts[::2])}:
+            self.notes.append(f"{', '.join(spare)} in {spelt({setting})} is not among detectors.")
+            return {key: value for key, value in entries.items() if key not in spare}
         return entries
 
     def locate(self, name: str) -> list[str]:
@@ -87,7 +117,10 @@ class Ini:
     def prior_lines(self) -> tuple[str, dict[str, str]]:
         """Where the priors are, and the text of each."""
         if self.args.prior_dict is not None:
-            entries = convert_prior_string_input(self.args.prior_dict)
+            try:
+                entries = convert_prior_string_input(self.args.prior_dict)
+            except BilbyPipeInternalError:
+                self.refuse("prior_dict", "it is not of the form {name: prior, name: prior}")
             return "prior-dict", {k.replace("-", "_"): str(v) for k, v in entries.items()}
         if self.args.prior_file is None:
             raise InputError(
@@ -96,12 +129,6 @@ class Ini:
         [path, *_] = self.locate(self.args.prior_file)
         path = Input.get_default_prior_files().get(path, path)
         return path, prior_entries(path)
-
-    def unmade_products(self) -> list[str]:
-        asked = [
-            setting.replace("_", "-") for setting in _EXTRA_PRODUCTS if setting in self.changed
-        ]
-        return [f"only bilby_pipe acts on {', '.join(asked)}."] if asked else []
 
 
 def locate(name: str, beside: Path) -> list[str]:
@@ -120,14 +147,16 @@ def locate(name: str, beside: Path) -> list[str]:
 
 
 @cache
+def _actions() -> dict[str, Action]:
+    """bilby_pipe's settings, by attribute."""
+    actions = create_parser(top_level=True)._actions
+    return {a.dest: a for a in actions if a.option_strings and a.dest not in ("help", "version")}
+
+
+@cache
 def ini_keys() -> dict[str, tuple[str, str]]:
     """By lower-case key: bilby_pipe's spelling of it, and its attribute."""
-    return {
-        option[2:].lower(): (option[2:], action.dest)
-        for action in create_parser(top_level=True)._actions
-        for option in action.option_strings
-        if option.startswith("--") and action.dest not in ("help", "version")
-    }
+    return {plain_key(name): (spelt({name}), name) for name in _actions()}
 
 
 def plain_key(key: str) -> str:
@@ -151,10 +180,35 @@ def write_lines(path: Path, entries: Mapping[str, Any]) -> None:
 
 def parse_ini(path: Path, text: str, changes: Mapping[str, str] | None = None) -> Ini:
     """`changes` take the place of the text's settings. One that is "None" removes its setting."""
-    parser, keys = create_parser(top_level=True), ini_keys()
-    reader = BilbyConfigFileParser()
+    ini = read_ini(path, text, changes)
+    ini.stop_if_refused()
+    return ini
+
+
+def read_ini(
+    path: Path, text: str, changes: Mapping[str, str] | None = None, *, fast: bool = False
+) -> Ini:
+    """As `parse_ini`, but it keeps its refusals. `fast` sets aside a likelihood and a sampler."""
+    notes: list[str] = []
+    refusals: list[str] = []
+    settings = _settings(_lines(text), changes or {}, notes, refusals)
+    args = _arguments(settings, refusals)
+    named = frozenset(ini_keys()[key.lower()][1] for key in settings)
+    changed = frozenset(name for name in named if getattr(args, name) != _actions()[name].default)
+    ini = Ini(path, text, settings, args, named, changed, notes, refusals)
+    if "frequency_domain_source_model" not in named:
+        args.frequency_domain_source_model = _our_model(args.frequency_domain_source_model)
+    ini = _without_idle_settings(_made_fast(ini) if fast else ini)
+    for objection in keys.objections(ini.args, ini.changed, ini.bilbys_likelihood):
+        ini.attempt(ini.refuse, *objection)
+    if products := ini.changed & keys.PRODUCTS:
+        notes.append(f"only bilby_pipe acts on {spelt(products)}.")
+    return ini
+
+
+def _lines(text: str) -> dict[str, Any]:
     try:
-        items = reader.parse(io.StringIO(text.replace("\t", " ") + "\n"))[0]
+        return dict(BilbyConfigFileParser().parse(io.StringIO(text.replace("\t", " ") + "\n"))[0])
     except (
         BilbyPipeError,
         configargparse.ConfigFileParserException,
@@ -164,56 +218,140 @@ def parse_ini(path: Path, text: str, changes: Mapping[str, str] | None = None) -
         raise InputError(
             f"{str(error).rstrip('.')}. Give each setting once, as 'key = value'."
         ) from None
-    settings = {}
-    for key, value in items.items():
-        if key.lower() not in keys:
-            raise InputError(f"there is no ini key {key}. {suggestion(key, keys)}")
-        if value == "=":  # how bilby_pipe reads an empty value
-            raise InputError(f"{key} has no value. Give it one, or remove the line.")
-        settings[keys[key.lower()][0]] = value
 
-    for key, value in (changes or {}).items():
-        if plain_key(key) not in keys:
-            raise InputError(f"there is no ini key {key}. {suggestion(key, keys)}")
-        settings[keys[plain_key(key)][0]] = value
-        if value == "None":
-            del settings[keys[plain_key(key)][0]]
+
+def _settings(
+    lines: dict[str, Any], changes: Mapping[str, str], notes: list[str], refusals: list[str]
+) -> dict[str, Any]:
+    """The lines that give one of today's keys a value, in today's spelling."""
+    given: dict[str, tuple[str, Any]] = {}
+    for key, value in lines.items():
+        if plain_key(key) in given:
+            refusals.append(f"{key} is there twice. Give each setting once.")
+        given[plain_key(key)] = key, value
+    for key, value in changes.items():
+        given[plain_key(key)] = key, value
+        if value == "None" and plain_key(key) in ini_keys():
+            del given[plain_key(key)]
+
+    settings, retired = {}, set()
+    for plain, (key, value) in given.items():
+        name, unset = plain.replace("-", "_"), value in ("None", ["None"], [""])
+        if plain in ini_keys():
+            key, name = ini_keys()[plain]
+            if value == "=" and name not in keys.JOBS:  # how bilby_pipe reads an empty value
+                refusals.append(f"{key} has no value. Give it one, or remove the line.")
+            elif name in ("calibration_model", "calibration_prior_boundary"):  # None is a choice
+                settings[key] = value
+            elif not unset and value != "=":
+                settings[key] = _plain_value(name, value)
+        elif name in keys.RETIRED:
+            retired.add(key)
+        elif name in keys.REPLACED:
+            successor = spelt({keys.REPLACED[name]})
+            if unset or value in ("False", "false") or successor in given:
+                retired.add(key)
+            else:
+                refusals.append(f"{key} is no longer an ini key. Use {successor}.")
+        else:
+            refusals.append(f"there is no ini key {key}. {suggestion(key, ini_keys())}")
+    if retired:
+        notes.append(f"bilby_pipe does not read {spelt(retired)}, and nor does run.")
+    return settings
+
+
+def _our_model(path: str) -> str:
+    """bilby's own source models are GR on one of our baselines."""
+    found = _STOCK_MODEL.fullmatch(path)
+    return Model(found[1], GR).path if found else path
+
+
+def _plain_value(name: str, value: Any) -> Any:
+    if name == "detectors":
+        text = " ".join(value) if isinstance(value, list) else value
+        return [detector_name(word) for word in re.findall(r"""[^\s,'"]+""", text)]
+    if isinstance(value, list):  # earlier versions took several samplers
+        return value[0].strip("'\"") if name == "sampler" and len(value) == 1 else value
+    if name.endswith("source_model"):
+        return _our_model(value)
+    if name.endswith("approximant"):
+        return approximant_name(value)
+    if name == "time_reference":
+        return "geocent" if "geocent" in value.lower() else detector_name(value)
+    return value
+
+
+def _arguments(settings: dict[str, Any], refusals: list[str]) -> Namespace:
+    """bilby_pipe's reading of the settings. Those that it cannot read are taken out."""
+    parser = create_parser(top_level=True)
 
     def fail(message: str) -> NoReturn:
         raise InputError(f"{message.removeprefix('argument --')}. Correct that setting.")
 
+    def parse(lines: dict[str, Any]) -> Namespace:
+        for key, value in lines.items():
+            switch = isinstance(_actions()[ini_keys()[key.lower()][1]], StoreBoolean)
+            if switch and str(value).lower() not in ("true", "false"):  # it would pass for False
+                fail(f"{key}: {value} is neither True nor False")
+        text = BilbyConfigFileParser().serialize(lines)
+        # Past bilby_pipe's own method, which would open the file again.
+        args, left = configargparse.ArgParser.parse_known_args(
+            parser, ["unread"], config_file_contents=text, env_vars={}
+        )
+        if left:
+            fail(f"cannot understand {' '.join(left)}")
+        return args
+
     parser.error = fail
-    # Past bilby_pipe's own method, which would open the file again.
-    args, left = configargparse.ArgParser.parse_known_args(
-        parser, ["unread"], config_file_contents=reader.serialize(settings), env_vars={}
-    )
-    if left:
-        fail(f"cannot understand {' '.join(left)}")
-    named = frozenset(keys[key.lower()][1] for key in settings)
-    changed = frozenset(
-        name for name in named if getattr(args, name) not in (parser.get_default(name), [None])
-    )
-    ini = Ini(path, text, settings, args, named, changed)
-    _refuse_what_has_no_effect(ini)
+    try:
+        return parse(settings)
+    except InputError:
+        readable: dict[str, Any] = {}
+    for key, value in list(settings.items()):
+        try:
+            parse(readable | {key: value})
+            readable[key] = value
+        except InputError as error:
+            refusals.append(str(error))
+            del settings[key]
+    return parse(readable)
+
+
+def _without(ini: Ini, settings: Collection[str]) -> Ini:
+    args = Namespace(**vars(ini.args) | {name: _actions()[name].default for name in settings})
+    return replace(ini, args=args, named=ini.named - {*settings}, changed=ini.changed - {*settings})
+
+
+def _made_fast(ini: Ini) -> Ini:
+    """Without the lines that choose another way to compute the same result."""
+    aside = {*ini.changed & keys.FOR_LIKELIHOODS}
+    if ini.bilbys_sampler:
+        aside |= ini.named & {"sampler", "sampler_kwargs"}
+    if ini.bilbys_likelihood:
+        aside.add("likelihood_type")
+        package, _, kind = ini.args.likelihood_type.rpartition(".")
+        if kind not in keys.BILBY_LIKELIHOODS or package.partition(".")[0] not in ("", "bilby"):
+            reason = f"--fast takes the place only of bilby's own likelihoods, not {kind}"
+            ini.attempt(ini.refuse, "likelihood_type", f"{reason}. Remove one of the two")
+    tables = ini.attempt(ini.by_detector, "calibration_lookup_table") or {}
+    if any(Path(ini.locate(name)[0]).is_file() for [name, *_] in tables.values()):
+        aside.discard("calibration_lookup_table")  # its curves need not be the priors'
+    if aside:
+        ini.notes.append(f"--fast set aside {spelt(aside)}.")
+    items = {key: value for key, value in ini.items.items() if key.replace("-", "_") not in aside}
+    return replace(_without(ini, aside), items=items)
+
+
+def _without_idle_settings(ini: Ini) -> Ini:
+    for group in keys.dependants(ini.args, ini.bilbys_likelihood):
+        if group.act:
+            continue
+        idle = ini.changed & group.settings
+        if group.switch is None or group.switch in ini.named:
+            ini.note_idle(idle, group.otherwise)
+        else:
+            for setting in sorted(idle):
+                reason = f"it has no effect without {spelt({group.switch})}. Add that, or remove it"
+                ini.attempt(ini.refuse, setting, reason)
+        ini = _without(ini, idle)
     return ini
-
-
-def _refuse_what_has_no_effect(ini: Ini) -> None:
-    args = ini.args
-    for setting in sorted(ini.changed & _REFUSED.keys()):
-        ini.refuse(setting, _REFUSED[setting])
-    if args.n_simulation > 1:
-        ini.refuse("n_simulation", "run analyses one simulation. Set it to 1")
-    for one, other in (("prior_file", "prior_dict"), ("injection_file", "injection_dict")):
-        if {one, other} <= ini.changed:
-            ini.refuse(one, f"so is {other.replace('_', '-')}. Keep one")
-    if "likelihood_type" not in ini.changed:
-        for setting in sorted(ini.changed.intersection(_NEEDS_LIKELIHOOD_TYPE)):
-            ini.refuse(setting, "it has no effect without its likelihood-type")
-    if args.gaussian_noise or args.zero_noise:
-        for setting in sorted(ini.changed & {"data_dict", "timeslide_dict"}):
-            ini.refuse(setting, "the noise is simulated. Keep one")
-    if args.calibration_model is None:
-        for setting in sorted(ini.changed):
-            if setting.startswith("spline_calibration") or setting == "calibration_marginalization":
-                ini.refuse(setting, "it has no effect without calibration-model")

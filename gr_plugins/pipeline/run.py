@@ -1,24 +1,32 @@
 """One event from a bilby_pipe ini file."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Columns
-from ..errors import blaming
+from ..errors import InputError, blaming
 from ..files import read_settings
 from ..inference.results import extend_record
-from ..sources import Model, generate_all_parameters
-from .analysis import Analysis, execute, plan_jobs
-from .data import add_injection, inject_as_set, network_of
+from ..sources import Model
+from .analysis import Analysis, execute, models_of, plan_jobs
+from .data import network_of
 from .display import quiet_bilby
 from .hypothesis import Job
-from .ini import Ini, parse_ini
-from .stage import as_input_errors, keeping_cosmology, method_in, model_in, priors_in, stage_of
+from .ini import Ini, read_ini
+from .ini_functions import check_conversion, generation_in
+from .ini_injection import add_injection, inject_as_set
+from .ini_priors import fit_to_settings, priors_in
+from .ini_sampling import bilby_likelihood, method_in, slow_notice
+from .stage import as_input_errors, check_waveform, keeping_cosmology, model_in, stage_of
 
 
 @dataclass(frozen=True)
@@ -32,12 +40,18 @@ class Prepared:
     notes: list[str]
     injection: Columns | None
     generation: Callable[..., Any] | None
+    given_priors: frozenset[str]
+    """The parameters that the ini has priors for. A hypothesis may not use them all."""
 
     def finish(self, job: Job, result: Any) -> None:
         """Adds to a result what only the ini knows."""
         extend_record(result, ini=self.ini.text, generation_seed=self.stage.generation_seed)
-        if self.generation and self.generation is not generate_all_parameters:
-            result.posterior = self.generation(result.posterior, job.exact, job.priors)
+        posterior = result.posterior
+        if "delta_phase" in self.given_priors and "delta_phase" not in posterior:
+            turn = np.sign(np.cos(posterior["theta_jn"])) * posterior["psi"]
+            posterior["delta_phase"] = (posterior["phase"] + turn) % (2 * np.pi)
+        if self.generation:
+            result.posterior = self.generation(posterior, job.exact, job.priors)
 
 
 @contextmanager
@@ -46,40 +60,67 @@ def prepared(
     seed: int | None = None,
     cpus: int | None = None,
     theories: Sequence[str] | None = None,
+    *,
+    fast: bool = False,
+    announce: Callable[[str], None] = lambda message: None,
 ) -> Iterator[Prepared]:
-    """The ini's cosmology is bilby's current one while this is open."""
+    """The ini's cosmology is bilby's current one while this is open.
+
+    `announce` is told, before any data are read, if the ini asks for a slow run.
+    """
     text = read_settings(ini)
     with quiet_bilby(), keeping_cosmology():
         with blaming(ini), as_input_errors():
-            plan = _prepare(parse_ini(Path(ini), text), seed, cpus, theories)
+            plan = _prepare(read_ini(Path(ini), text, fast=fast), seed, cpus, theories, announce)
         yield plan
 
 
 def _prepare(
-    ini: Ini, seed: int | None, cpus: int | None, theories: Sequence[str] | None
+    ini: Ini,
+    seed: int | None,
+    cpus: int | None,
+    theories: Sequence[str] | None,
+    announce: Callable[[str], None],
 ) -> Prepared:
-    args, model, stage = ini.args, model_in(ini), stage_of(ini)
-    priors = priors_in(ini, stage)
-    network = network_of(ini, stage)
-    injection = add_injection(ini, stage, network, model)
-    for ifo in network:  # bilby_pipe has a band for ET, and then asks for ET1's
-        stage.minimum_frequency_dict[ifo.name] = ifo.minimum_frequency
-        stage.maximum_frequency_dict[ifo.name] = ifo.maximum_frequency
-    stage.interferometers = network
-    frames = {"reference_frame": args.reference_frame, "time_reference": args.time_reference}
+    args, model = ini.args, ini.attempt(model_in, ini)
+    if model:
+        ini.attempt(models_of, model, theories)
+    check_waveform(ini)
+    sampling = ini.attempt(method_in, ini)
+    ini.attempt(ini.prior_lines)
+    ini.stop_if_refused()
+    if notice := slow_notice(ini):
+        announce(notice)
+    with stage_of(ini) as stage:
+        priors = priors_in(ini, stage)
+        given = frozenset(priors)
+        fit_to_settings(priors, ini, stage, model)
+        network = network_of(ini, stage)
+    injection = add_injection(ini, stage, model, priors)
+    frames = {"reference_frame": stage.reference_frame, "time_reference": stage.time_reference}
 
     def exact_likelihood(model: Model) -> Any:
         stage.frequency_domain_source_model = model.path
-        return GravitationalWaveTransient(network, stage.waveform_generator, **frames)
+        try:
+            generator = stage.waveform_generator
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the waveform-generator fails: {error}. Check it.") from None
+        exact = GravitationalWaveTransient(network, generator, **frames)
+        if generator.parameter_conversion not in model.baseline.conversions:
+            check_conversion(ini, exact, model, priors)
+        return exact
 
-    method, given_seed = method_in(ini, stage)
+    method, given_seed = sampling
+    method = replace(method, bilby_likelihood=partial(bilby_likelihood, ini, stage))
     jobs, notes = plan_jobs(
         *(exact_likelihood, model, theories, priors, method, args.label),
         given_seed if seed is None else seed,
-        args.request_cpus if cpus is None else cpus,
+        # A request to a cluster may be for more than this machine has.
+        min(args.request_cpus, os.process_cpu_count() or 1) if cpus is None else cpus,
     )
-    generation = stage.parameter_generation if args.generation_function else None
-    return Prepared(ini, stage, jobs, notes + ini.unmade_products(), injection, generation)
+    generation = generation_in(ini, stage, jobs)
+    notes = list(dict.fromkeys([*notes, *ini.notes]))
+    return Prepared(ini, stage, jobs, notes, injection, generation, given)
 
 
 def run(
@@ -89,14 +130,21 @@ def run(
     outdir: str | Path | None = None,
     seed: int | None = None,
     cpus: int | None = None,
+    fast: bool = False,
     accept_residuals: bool = False,
     progress: bool = True,
 ) -> Analysis:
     """Analyse the ini file's data under GR and under its theory, and write the results.
 
     The keywords take the place of the ini's theory, outdir, sampling-seed and request-cpus.
+    `fast` sets aside its likelihood-type and sampler, and the lines that serve only them.
     """
-    with prepared(ini, seed, cpus, theories) as plan:
+
+    def announce(message: str) -> None:
+        if progress:
+            print(message, file=sys.stderr, flush=True)
+
+    with prepared(ini, seed, cpus, theories, fast=fast, announce=announce) as plan:
         args = plan.ini.args
         outdir = args.outdir if outdir is None else outdir
         return execute(
@@ -109,6 +157,7 @@ def run(
 def injector(ini: Ini) -> Iterator[Callable[[Columns], Columns]]:
     """A function that completes an injection into the ini's data, with its distance and SNR."""
     with quiet_bilby(), keeping_cosmology(), as_input_errors():
-        model, stage = model_in(ini), stage_of(ini)
-        network = network_of(ini, stage)
-        yield lambda parameters: inject_as_set(ini, stage, network, model, parameters, False)
+        model = model_in(ini)
+        with stage_of(ini) as stage:
+            network_of(ini, stage)
+        yield lambda parameters: inject_as_set(ini, stage, model, parameters, False)

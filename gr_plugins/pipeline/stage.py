@@ -1,28 +1,28 @@
-"""An ini file's model, priors and sampler, by way of bilby_pipe's data-generation stage."""
+"""An ini file's model and waveform, by way of bilby_pipe's data-generation stage."""
 
 import copy
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import bilby
 import numpy as np
 from bilby.gw.cosmology import get_cosmology, set_cosmology
+from bilby_pipe.input import Input
+from bilby_pipe.utils import CALIBRATION_CORRECTION_TYPE_LOOKUP, BilbyPipeError
 
-from ..detectors.network import detector_name
+from ..detectors.network import detector_name, for_detector, interferometer_names
 from ..errors import InputError, blaming
-from ..priors import parse_priors
 from ..sources import Model, find_model
-from ..sources.lal_waveform import check_approximant
+from ..sources.lal_waveform import NeutronStars, check_approximant
 from ..tables import numbers, read_table
-from .hypothesis import Method
 from .ini import Ini
 
-FAST_LIKELIHOODS = (
-    "gr_plugins.inference.FastLikelihood",
-    "gr_plugins.inference.likelihood.FastLikelihood",
+UNCERTAINTIES = tuple(
+    f"spline_calibration_{kind}_uncertainty_dict" for kind in ("amplitude", "phase")
 )
 _LAL_SETTINGS = (
     *("waveform_approximant", "pn_spin_order", "pn_tidal_order", "pn_phase_order"),
@@ -42,12 +42,40 @@ def keeping_cosmology() -> Iterator[None]:
 
 @contextmanager
 def as_input_errors() -> Iterator[None]:
-    from bilby_pipe.utils import BilbyPipeError
-
     try:
         yield
     except (BilbyPipeError, FileNotFoundError, ImportError) as error:
         raise InputError(f"{str(error).rstrip('.')}. Correct that setting.") from None
+
+
+def imported(ini: Ini, setting: str) -> Any:
+    """The function or class that a setting names by its dotted path."""
+    path = getattr(ini.args, setting)
+    module, _, name = path.rpartition(".")
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        ini.refuse(setting, f"{path} cannot be imported ({error}). Correct or remove it")
+
+
+def check_waveform(ini: Ini) -> None:
+    """Keeps a refusal for each line that names what does not exist."""
+    args = ini.args
+    for approximant in filter(
+        None, (args.waveform_approximant, args.injection_waveform_approximant)
+    ):
+        ini.attempt(check_approximant, approximant)
+    if args.injection_frequency_domain_source_model:
+        ini.attempt(find_model, args.injection_frequency_domain_source_model)
+    for setting in ("conversion_function", "generation_function"):
+        if setting in ini.changed and getattr(args, setting).lower() != "noconvert":
+            ini.attempt(imported, ini, setting)
+    for setting in sorted(ini.changed & {"waveform_generator", "injection_waveform_generator"}):
+        if "." in getattr(args, setting):
+            ini.attempt(imported, ini, setting)
+    for setting in sorted(ini.changed):
+        if setting.endswith(("constructor_dict", "waveform_arguments_dict", "waveform_arguments")):
+            ini.attempt(ini.dictionary, setting)
 
 
 def model_in(ini: Ini) -> Model:
@@ -67,43 +95,117 @@ def model_in(ini: Ini) -> Model:
     return model
 
 
-def stage_of(ini: Ini) -> Any:
-    """bilby_pipe's reading of the settings, without those that we read ourselves."""
-    from bilby_pipe.data_generation import DataGenerationInput
+def _stage_class() -> Any:
+    from bilby_pipe.data_generation import DataGenerationInput  # slow to import
 
+    class Stage(DataGenerationInput):
+        @property
+        def parameter_conversion(self) -> Any:
+            """The generation stage drops conversion-function, which the analysis stage takes."""
+            chosen = Input.parameter_conversion.fget(self)
+            return super().parameter_conversion if chosen in NeutronStars.conversions else chosen
+
+    return Stage
+
+
+@contextmanager
+def stage_of(ini: Ini) -> Iterator[Any]:
+    """bilby_pipe's reading of the settings, without those that we read ourselves.
+
+    Give it its interferometers while this is open, since they may read the calibration envelopes.
+    """
     args = copy.copy(ini.args)
-    if not args.detectors or args.detectors == [None]:
+    if not args.detectors:
         raise InputError("there are no detectors. Add a line like detectors = [H1, L1].")
     if args.trigger_time is None and not (args.gaussian_noise or args.zero_noise):
         raise InputError("there is no trigger-time. Give the event's GPS time or its name.")
-    args.detectors = [
-        detector_name(name)
-        for name in " ".join(args.detectors).replace(",", " ").replace("'", "").split()
-    ]
-    for setting in ("minimum_frequency", "maximum_frequency"):
-        if "{" in (getattr(args, setting) or ""):
-            bands = ini.dictionary(setting) or {}
-            bands = {
-                key if key == "waveform" else detector_name(key): v for key, v in bands.items()
-            }
-            setattr(args, setting, str(bands))
+    for name in args.detectors:
+        if not name.isalnum():  # bilby takes it for a path, and evaluates the file
+            raise InputError(f"there is no detector {name}. Correct detectors.")
+    args.detectors = interferometer_names(args.detectors)
+    args.reference_frame = _frame(ini)
+    _set_bands(ini, args)
     args.idx, args.trigger_time, args.outdir = 0, args.trigger_time or 0, "unused"
     args.psd_dict = args.data_dict = args.channel_dict = args.prior_file = args.prior_dict = None
-    args.likelihood_type, args.plot_data = "GravitationalWaveTransient", False
-    if args.calibration_model is None:
-        args.calibration_correction_type = "data"  # bilby_pipe has no default for LIGO-India
+    args.likelihood_type, args.plot_data, args.conda_env = "GravitationalWaveTransient", False, None
     with tempfile.TemporaryDirectory() as folder:
-        if args.spline_calibration_envelope_dict:
-            args.spline_calibration_envelope_dict = str(_plain_envelopes(ini, Path(folder)))
+        _set_calibration(ini, args, Path(folder))
         try:
-            stage = DataGenerationInput(args, [], create_data=False)
-        except (ValueError, AttributeError, TypeError, OSError) as error:
+            stage = _stage_class()(args, [], create_data=False)
+        except (ValueError, AttributeError, TypeError, KeyError, SyntaxError, OSError) as error:
             raise InputError(
                 f"bilby_pipe cannot use the settings: {str(error).rstrip('.')}. "
-                "Check trigger-time, cosmology and the frequencies."
+                "Check trigger-time, cosmology, mode-array and the frequencies."
             ) from None
-        stage.calibration_prior  # noqa: B018 (it reads the envelopes once, and keeps the priors)
-    return stage
+        try:
+            stage.calibration_prior  # noqa: B018 (it reads the envelopes, and keeps the priors)
+        except (ValueError, TypeError) as error:
+            ini.refuse("calibration_model", f"its priors fail: {error}. Check their settings")
+        yield stage
+
+
+def _frame(ini: Ini) -> str:
+    """The reference-frame in bilby's names. A single detector gives no axis, and so no frame."""
+    args = ini.args
+    known = {*Input.known_detectors.fget(None)} - {"ET"}
+    if args.time_reference not in {"geocent", *known}:
+        ini.refuse("time_reference", "it is neither geocent nor one detector, such as H1")
+    if args.reference_frame.lower() == "sky":
+        return "sky"
+    names = [detector_name(name) for name in re.findall(r"\w\w?", args.reference_frame)]
+    if not names or not {*names} <= known or len({*names}) < len(names):
+        ini.refuse("reference_frame", "it is neither sky nor two detectors, such as H1L1")
+    return "".join(names) if len(names) > 1 else "sky"
+
+
+def _for_each(entries: Any, names: list[str]) -> dict[str, Any]:
+    """A setting by interferometer, under bilby's names."""
+    return {name: value for name in names if (value := for_detector(entries, name)) is not None}
+
+
+def _set_bands(ini: Ini, args: Any) -> None:
+    for setting in ("minimum_frequency", "maximum_frequency"):
+        if (text := getattr(args, setting)) is None:
+            continue
+        given = ini.dictionary(setting) or {} if "{" in text else text
+        bands = _for_each(given, args.detectors)
+        if "{" in text and "waveform" in given:
+            bands["waveform"] = given["waveform"]
+        try:
+            bands = {name: float(value) for name, value in bands.items()}
+        except TypeError, ValueError:
+            ini.refuse(setting, "it is neither a number nor of the form {H1: 20, L1: 20}")
+        nyquist = args.sampling_frequency / 2
+        if setting == "maximum_frequency" and max(bands.values(), default=0) > nyquist:
+            bands = {name: min(value, nyquist) for name, value in bands.items()}
+            ini.notes.append(
+                f"as in bilby, the band ends at half the sampling-frequency, {nyquist:g} Hz, "
+                "which is below maximum-frequency."
+            )
+        setattr(args, setting, str(bands))
+
+
+def _set_calibration(ini: Ini, args: Any, folder: Path) -> None:
+    """Gives bilby_pipe each setting for each interferometer. It knows neither ET1 nor I1."""
+    if args.calibration_model is None:
+        args.calibration_correction_type = "data"
+        return
+    if not 4 <= args.spline_calibration_nodes <= 1000:
+        ini.refuse("spline_calibration_nodes", "a spline takes from 4 to 1,000. Change it")
+    envelopes = _for_each(_plain_envelopes(ini, folder), args.detectors)
+    amplitudes, phases = (_for_each(ini.dictionary(s), args.detectors) for s in UNCERTAINTIES)
+    missing = {*args.detectors} - {*envelopes} - ({*amplitudes} & {*phases})
+    if missing and args.calibration_model == "Precomputed":  # a spline's may be among the priors
+        ini.refuse("calibration_model", f"{', '.join(sorted(missing))} has no envelope. Give one")
+
+    given = ini.args.calibration_correction_type
+    given = ini.dictionary("calibration_correction_type") if "{" in (given or "") else given
+    kinds = CALIBRATION_CORRECTION_TYPE_LOOKUP | _for_each(given, args.detectors)
+    if unknown := [name for name in envelopes if name not in kinds]:
+        ini.notes.append(f"the calibration-correction-type of {', '.join(unknown)} is data.")
+    args.calibration_correction_type = str(dict.fromkeys(args.detectors, "data") | kinds)
+    args.spline_calibration_envelope_dict = str(envelopes)
+    vars(args).update(zip(UNCERTAINTIES, (str(amplitudes), str(phases)), strict=True))
 
 
 def _plain_envelopes(ini: Ini, folder: Path) -> dict[str, str]:
@@ -121,64 +223,3 @@ def _plain_envelopes(ini: Ini, folder: Path) -> dict[str, str]:
         copies[detector_name(detector)] = str(folder / detector_name(detector))
         np.savetxt(copies[detector_name(detector)], columns)
     return copies
-
-
-def priors_in(ini: Ini, stage: Any) -> Any:
-    from bilby_pipe.utils import get_function_from_string_path
-
-    args = ini.args
-    kind = stage.combined_default_prior_dicts.get(args.default_prior)
-    kind = kind or get_function_from_string_path(args.default_prior)
-    source, entries = ini.prior_lines()
-    with blaming(source):
-        priors = parse_priors(entries, kind)
-    if stage.time_parameter not in priors:
-        if args.deltaT <= 0:
-            raise InputError("deltaT must be positive. To fix the time, do so in the priors.")
-        priors[stage.time_parameter] = stage.create_time_prior()
-    for key, prior in (stage.calibration_prior or {}).items():
-        priors[key] = prior
-    for key, prior in priors.items():
-        if hasattr(prior, "cosmology") and not prior.cosmology.is_equivalent(get_cosmology()):
-            raise InputError(f"the prior on {key} has another cosmology than the ini. Use one.")
-    if "enforce_signal_duration" in ini.named and args.enforce_signal_duration:
-        try:
-            bilby.gw.prior.BBHPriorDict(dict(priors)).validate_prior(
-                args.duration, stage.minimum_frequency
-            )
-        except ValueError as error:
-            ini.refuse("enforce_signal_duration", f"{error} Raise duration, or narrow the masses")
-    return priors
-
-
-def method_in(ini: Ini, stage: Any) -> tuple[Method, int | None]:
-    """How to sample, and the ini's seed for it."""
-    from bilby_pipe.utils import SAMPLER_SETTINGS
-
-    args = ini.args
-    sampler = args.sampler.lower() if "sampler" in ini.named else None
-    presets = {name.lower(): preset for name, preset in SAMPLER_SETTINGS.items()}
-    base = {"dynesty": "dynestydefault", "bilby_mcmc": "bilbymcmcdefault"}.get(sampler or "", "")
-    settings = dict(presets.get(base, {}))
-    if "sampler_kwargs" in ini.changed and args.sampler_kwargs.lower() != "default":
-        settings |= (
-            presets.get(args.sampler_kwargs.lower()) or ini.dictionary("sampler_kwargs") or {}
-        )
-    seeds = [settings.pop(key) for key in ("seed", "sampling_seed") if key in settings]
-
-    def bilby_likelihood(model: Model, priors: Any, flags: dict[str, bool]) -> tuple[Any, Any]:
-        chosen = copy.copy(stage)
-        chosen.frequency_domain_source_model, chosen.priors = model.path, priors
-        if args.likelihood_type not in FAST_LIKELIHOODS:
-            chosen.likelihood_type = args.likelihood_type
-        vars(chosen).update(flags)
-        return chosen.likelihood, chosen.search_priors
-
-    exact = "likelihood_type" in ini.named and args.likelihood_type not in FAST_LIKELIHOODS
-    asked = {
-        name for name in ("phase", "time", "distance") if getattr(args, f"{name}_marginalization")
-    }
-    if "phase_marginalization" not in ini.named:
-        asked.add("phase")
-    method = Method(sampler, settings, exact, frozenset(asked), bilby_likelihood)
-    return method, next(iter(seeds), args.sampling_seed)

@@ -29,14 +29,23 @@ _MODES = ((2, 2), (2, 1), (3, 3), (3, 2), (4, 4))
 
 
 @cache
-def check_approximant(name: str) -> None:
-    known = [
+def _approximants() -> list[str]:
+    return [
         lalsimulation.GetStringFromApproximant(number)
         for number in range(lalsimulation.NumApproximants)
         if lalsimulation.SimInspiralImplementedFDApproximants(number)
         or lalsimulation.SimInspiralImplementedTDApproximants(number)
     ]
-    if name not in known:
+
+
+def approximant_name(name: str) -> str:
+    """LAL's own spelling, since it takes any letter case."""
+    return next((known for known in _approximants() if known.lower() == name.lower()), name)
+
+
+@cache
+def check_approximant(name: str) -> None:
+    if name not in (known := _approximants()):
         raise InputError(f"LAL has no waveform approximant {name}. {suggestion(name, known)}")
 
 
@@ -179,6 +188,13 @@ class BlackHoles(Baseline):
         for key in settings.keys() - PIPE_SETTINGS - {"lal_waveform_dictionary"}:
             if _setter(key) is None:
                 raise InputError(f"LAL has no waveform argument {key}. Correct or remove it.")
+            try:
+                if settings[key] is not None:
+                    _setter(key)(lal.CreateDict(), settings[key])
+            except TypeError, OverflowError:
+                raise InputError(
+                    f"LAL's waveform argument {key} cannot be {settings[key]}. Correct it."
+                ) from None
         examples = {parameter.name: 1.0 for parameter in theory.parameters}
         keys = self.lal_parameters(theory, examples, settings)
         for key in keys:
@@ -224,8 +240,12 @@ class BlackHoles(Baseline):
             return f"{self._approximant(settings)} is not one of {', '.join(known)}"
         if 2 not in self.harmonics(settings):
             return "mode_array leaves out the dominant harmonic"
-        if settings.get("pn_amplitude_order", 0) != 0:
-            return "pn_amplitude_order is not 0"
+        # The Phenom models have no such orders, but bilby starts them at a lower frequency.
+        order = settings.get("pn_amplitude_order", 0)
+        if order != 0 and settings.get("reference_frequency") == 0:
+            return "pn_amplitude_order moves a reference_frequency of 0"
+        if order > 0 and self._family(settings) == "TaylorF2":
+            return "pn_amplitude_order is above 0"
         return None
 
 
