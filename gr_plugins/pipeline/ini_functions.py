@@ -1,7 +1,8 @@
 """The conversion and generation functions that an ini file names, tried before any sampling."""
 
+import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ _BILBYS_OWN = (conversion.generate_all_bbh_parameters, conversion.generate_all_b
 @contextmanager
 def _trying(ini: Ini, setting: str) -> Iterator[None]:
     try:
-        yield
+        with redirect_stderr(io.StringIO()):  # bilby's progress bars
+            yield
     except Exception as error:  # the user's code can fail in any way
         ini.refuse(
             setting, f"it fails on a draw from the priors, with {error!r}. Mend or remove it"

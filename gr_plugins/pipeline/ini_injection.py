@@ -140,10 +140,10 @@ def _draw(stage: Any, model: Model, priors: Any) -> Columns:
     for key in ("theta_jn", "psi", "phase", *sky_keys(frames, priors)):
         if key not in priors and OTHER_SPELLING.get(key) not in priors:
             priors[key] = ISOTROPIC[key](key)
+    whole = copy_priors(priors)
     for parameter in model.theory.parameters:
-        if parameter.name not in priors:
-            priors[parameter.name] = bilby.core.prior.DeltaFunction(parameter.null)
-    constraints = Constraints(copy_priors(priors), model.theory)
+        whole.setdefault(parameter.name, bilby.core.prior.DeltaFunction(parameter.null))
+    constraints = Constraints(whole, model.theory)
     constraints.ln_fraction(constraints.keys)  # bilby would look for ever
     priors.conversion_function = constraints.convert
     bilby.core.utils.random.seed(stage.generation_seed)

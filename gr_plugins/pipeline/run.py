@@ -46,12 +46,20 @@ class Prepared:
     def finish(self, job: Job, result: Any) -> None:
         """Adds to a result what only the ini knows."""
         extend_record(result, ini=self.ini.text, generation_seed=self.stage.generation_seed)
-        posterior = result.posterior
+        result.posterior = self.with_columns(job, result.posterior)
+
+    def with_columns(self, job: Job, posterior: Any) -> Any:
+        """The posterior with the ini's own parameters, and its generation function's."""
         if "delta_phase" in self.given_priors and "delta_phase" not in posterior:
             turn = np.sign(np.cos(posterior["theta_jn"])) * posterior["psi"]
             posterior["delta_phase"] = (posterior["phase"] + turn) % (2 * np.pi)
         if self.generation:
-            result.posterior = self.generation(posterior, job.exact, job.priors)
+            posterior = self.generation(posterior, job.exact, job.priors)
+            # Given these for a body without spin, bilby's conversion divides by zero.
+            still = [n for n in "12" if f"a_{n}" in posterior and not posterior[f"a_{n}"].any()]
+            columns = [f"chi_{n}_in_plane" for n in still]
+            posterior = posterior.drop(columns=columns, errors="ignore")
+        return posterior
 
 
 @contextmanager

@@ -137,6 +137,9 @@ def stage_of(ini: Ini) -> Iterator[Any]:
                 f"bilby_pipe cannot use the settings: {str(error).rstrip('.')}. "
                 "Check trigger-time, cosmology, mode-array and the frequencies."
             ) from None
+        modes = np.array(stage.mode_array or [], str)
+        if modes.size and not all(re.fullmatch(r"-?\d+", part) for part in modes.ravel()):
+            ini.refuse("mode_array", "it is not of the form [[2, 2], [2, -2]]")
         try:
             stage.calibration_prior  # noqa: B018 (it reads the envelopes, and keeps the priors)
         except (ValueError, TypeError) as error:

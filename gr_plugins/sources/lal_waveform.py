@@ -97,8 +97,19 @@ class BlackHoles(Baseline):
         if deviates and self._approximant(settings) == "IMRPhenomPv2":
             black_holes = {key: parameters[key] for key in BlackHoles.arguments}
             return phenom_p.on_sequence(frequency, black_holes, self._filled(settings))
+        start = self._precession_start(settings)
+        early = int(start < frequency[0])
+        asked = np.insert(frequency, 0, start) if early else frequency
         settings = {k: v for k, v in settings.items() if not k.endswith("imum_frequency")}
-        return self._on_sequence(frequency, **parameters, frequencies=frequency, **settings)
+        strain = self._on_sequence(asked, **parameters, frequencies=asked, **settings)
+        return strain and {name: values[early:] for name, values in strain.items()}
+
+    def _precession_start(self, settings: Settings) -> float:
+        """SpinTaylor angles start at the first frequency, which may not be above the reference."""
+        if settings.get("PhenomXPrecVersion", 0) < 300:
+            return np.inf
+        settings = self._filled(settings)
+        return min(settings["minimum_frequency"], settings["reference_frequency"] or np.inf)
 
     def _body_parameters(self, binary: Binary) -> Columns:
         return {}
