@@ -130,10 +130,15 @@ def test_one_attempt_lists_every_refused_line(write_ini):
         "analysis_executable": "mine",
         "epsilon": 0.1,
         "generation_function": "absent.function",
+        "cosmology": "Planck51",
+        "reference_frame": "H1X9",
+        "time_reference": "Mars",
+        "maximum_frequency": "high",
+        "default_prior": "Uniform",
         "likelihood_type": None,
     }
     message = refusal(write_ini(waveform_approximant="XAS", sampler_kwargs="{sampels: 5}", **wrong))
-    assert "10 things to correct" in message
+    assert "15 things to correct" in message
     for word in (*wrong, "approximant XAS", "sampels"):
         assert word.replace("_", "-") in message
 
@@ -247,11 +252,11 @@ def test_bilbys_generation_function_gives_its_columns(write_ini):
     ready = plan(ini)
     [job] = ready.jobs
     draws = draw_unconstrained(job.priors, 3, np.random.default_rng(0))
-    ours = ready.with_columns(job, pd.DataFrame(with_derived(draws, job.model.theory)))
     theirs = bilby.gw.conversion.generate_all_bbh_parameters(pd.DataFrame(draws), job.exact)
+    sampled = pd.DataFrame(with_derived(draws, job.model.theory)).join(theirs.filter(like="_snr"))
+    ours = ready.with_columns(job, sampled)
     for key in theirs.select_dtypes(float).drop(columns="chi_2_in_plane"):
-        if not key.endswith("_snr"):
-            assert ours[key].to_numpy() == pytest.approx(theirs[key], 1e-4), key
+        assert ours[key].to_numpy() == pytest.approx(theirs[key], 1e-4), key
     assert job.exact.log_likelihood_ratio(ours.to_dict("records")[0])
 
 
@@ -285,6 +290,10 @@ def test_other_deviations_at_their_gr_value_are_as_if_absent(write_ini):
     for theories in (None, ["dchi_2"]):
         pinned = analyses(plan(write_ini(zeros), theories=theories))
         assert pinned == analyses(plan(write_ini(), theories=theories))
+    [_, exported] = export(write_ini(zeros), "pipe", ["dchi_2"])
+    priors = bilby.core.prior.PriorDict(str(exported.with_suffix(".prior")))
+    assert "dchi_1" not in priors
+    assert priors["dchi_2"].minimum < 0 < priors["dchi_2"].maximum
 
 
 @pytest.mark.parametrize(
@@ -382,7 +391,13 @@ def test_no_value_of_an_ini_is_executed(write_ini, folder):
         {"time_reference": folder / "A"},
         {"detectors": "[../" + os.path.relpath(folder / "A", bilby.gw.detector.__path__[0]) + "]"},
         {"injection_file": "a.json", "injection_dict": None},
-        {"prior_dict": f"{{{code}}}", "prior_file": None},
+        *(
+            {"prior_dict": f"{{{line}}}", "prior_file": None}
+            for line in (code, f"psi = {code}", f"psi = Uniform(minimum=0, maximum={code})")
+        ),
+        {"likelihood_type": "subprocess.Popen", "extra_likelihood_kwargs": "{args: [touch, a]}"},
+        {"waveform_generator": "subprocess.Popen"},
+        {"cosmology": "units"},
         *({key: code} for key in ("cosmology", "trigger_time", "mode_array", "default_prior")),
         *(
             {key: f"{{H1: {code}}}"}
@@ -393,3 +408,12 @@ def test_no_value_of_an_ini_is_executed(write_ini, folder):
     for settings in cases:
         assert refusal(write_ini(ALIGNED, **STOCK, **settings))
         assert not (folder / "executed").exists()
+
+
+def test_a_label_that_bilby_would_execute_stays_text_in_a_run_and_an_export(write_ini, folder):
+    label = "a,maximum=np.savetxt(chr(88),[1]) or 2,unit=b"
+    ini = write_ini({"psi": f"Uniform(minimum=0, maximum=3, latex_label='{label}')"})
+    assert plan(ini).jobs[0].priors["psi"].latex_label == label
+    for exported in export(ini, "pipe"):
+        assert bilby.core.prior.PriorDict(str(exported.with_suffix(".prior")))["psi"].maximum == 3
+    assert not (folder / "X").exists()

@@ -15,7 +15,8 @@ from ..errors import InputError, blaming
 from ..files import locked, replacing
 from ..inference.likelihood import require_fast_path
 from ..inference.rounds import Unsupported
-from ..priors import describe, with_arguments
+from ..prior_text import lines_for_bilby
+from ..priors import describe
 from ..sources import find_model
 from .hypothesis import Job, safe_marginalisation
 from .ini import write_lines
@@ -100,6 +101,7 @@ def _data_settings(plan: Prepared, folder: Path) -> dict[str, Any]:
         "minimum-frequency": plan.stage.minimum_frequency_dict,
         "maximum-frequency": plan.stage.maximum_frequency_dict,
         "reference-frame": plan.stage.reference_frame,
+        "cosmology": plan.stage.cosmology.name,
         "psd-dict": psds,
         "data-dict": files,
         "channel-dict": channels or None,
@@ -134,8 +136,8 @@ def _prior_lines(plan: Prepared, job: Job) -> dict[str, str]:
     """The user's own lines, since not every prior survives printing, and then the defaults."""
     _, given = plan.ini.prior_lines()
     # A line that is no prior, such as a conversion function, belongs to every hypothesis.
-    others = plan.given_priors - {*job.priors}
-    lines = {key: text for key, text in with_arguments(given).items() if key not in others}
+    others = (plan.given_priors - {*job.priors}) | plan.dropped_priors
+    lines = {key: text for key, text in lines_for_bilby(given).items() if key not in others}
     for key, prior in job.priors.items():
         if key not in lines and key != plan.stage.time_parameter and not key.startswith("recalib_"):
             lines[key] = describe(prior, exactly=True)

@@ -276,6 +276,8 @@ def _plain_value(name: str, value: Any) -> Any:
         return _our_model(value)
     if name.endswith("approximant"):
         return approximant_name(value)
+    if name.endswith("waveform_generator") and "." not in value:
+        return f"bilby.gw.waveform_generator.{value}"
     if name == "time_reference":
         return "geocent" if "geocent" in value.lower() else detector_name(value)
     return value

@@ -64,6 +64,11 @@ def _with_bilbys_columns(posterior: Any, likelihood: Any, priors: Any) -> Any:
     settings = likelihood.waveform_generator.waveform_arguments
     keys = "waveform_approximant", "reference_frequency", "minimum_frequency"
     posterior = posterior.assign(**{key: settings[key] for key in keys})
+    for name in (ifo.name for ifo in likelihood.interferometers):
+        if f"{name}_log_likelihood" not in posterior:
+            optimal = posterior[f"{name}_optimal_snr"]
+            matched = np.real(posterior[f"{name}_matched_filter_snr"].to_numpy())
+            posterior[f"{name}_log_likelihood"] = optimal * (matched - optimal / 2)
     if "a_1" in posterior:
         posterior = conversion.generate_spin_parameters(posterior)
     return conversion.generate_tidal_parameters(posterior) if "lambda_1" in posterior else posterior

@@ -15,13 +15,20 @@ from .ini import Ini
 from .stage import imported
 
 
-def priors_in(ini: Ini, stage: Any) -> Any:
-    """Those that the prior-file or prior-dict gives."""
-    kind = stage.combined_default_prior_dicts.get(ini.args.default_prior)
-    kind = kind or imported(ini, "default_prior")
+def prior_class(ini: Ini) -> type:
+    name = ini.args.default_prior
+    if "." in name:
+        return imported(ini, "default_prior", PriorDict)
+    kind = (vars(bilby.core.prior) | vars(bilby.gw.prior)).get(name)
     if not (isinstance(kind, type) and issubclass(kind, PriorDict)):
-        ini.refuse("default_prior", "it is no PriorDict. Use BBHPriorDict or BNSPriorDict")
+        ini.refuse("default_prior", f"bilby has no PriorDict {name}. Use BBHPriorDict")
+    return kind
+
+
+def priors_in(ini: Ini) -> Any:
+    """Those that the prior-file or prior-dict gives."""
     source, entries = ini.prior_lines()
+    kind = prior_class(ini)
     with blaming(source):
         priors = parse_priors(entries, kind)
     for key, prior in priors.items():

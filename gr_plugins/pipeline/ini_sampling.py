@@ -5,6 +5,7 @@ import inspect
 from functools import cache
 from typing import Any
 
+from bilby import Likelihood
 from bilby_pipe.utils import SAMPLER_SETTINGS
 
 from ..errors import suggestion
@@ -60,7 +61,7 @@ def method_in(ini: Ini) -> tuple[Method, int | None]:
         if "." not in args.likelihood_type:
             advice = suggestion(args.likelihood_type, BILBY_LIKELIHOODS).rstrip(".")
             ini.refuse("likelihood_type", f"bilby has no {args.likelihood_type}. {advice}")
-        imported(ini, "likelihood_type")
+        imported(ini, "likelihood_type", Likelihood)
     sampler = args.sampler.lower() if "sampler" in ini.named else None
     settings = _sampler_settings(ini, sampler)
     seeds = [settings.pop(key) for key in ("seed", "sampling_seed") if key in settings]

@@ -24,9 +24,9 @@ from .hypothesis import Job
 from .ini import Ini, read_ini
 from .ini_functions import check_conversion, generation_in
 from .ini_injection import add_injection, inject_as_set
-from .ini_priors import fit_to_settings, priors_in
+from .ini_priors import fit_to_settings, prior_class, priors_in
 from .ini_sampling import bilby_likelihood, method_in, slow_notice
-from .stage import as_input_errors, check_waveform, keeping_cosmology, model_in, stage_of
+from .stage import as_input_errors, checked_arguments, keeping_cosmology, model_in, stage_of
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Prepared:
     generation: Callable[..., Any] | None
     given_priors: frozenset[str]
     """The parameters that the ini has priors for. A hypothesis may not use them all."""
+    dropped_priors: frozenset[str]
+    """Those of them that no hypothesis uses, though it may have a default under the same name."""
 
     def finish(self, job: Job, result: Any) -> None:
         """Adds to a result what only the ini knows."""
@@ -50,7 +52,7 @@ class Prepared:
 
     def with_columns(self, job: Job, posterior: Any) -> Any:
         """The posterior with the ini's own parameters, and its generation function's."""
-        if "delta_phase" in self.given_priors and "delta_phase" not in posterior:
+        if "delta_phase" in self.dropped_priors:
             turn = np.sign(np.cos(posterior["theta_jn"])) * posterior["psi"]
             posterior["delta_phase"] = (posterior["phase"] + turn) % (2 * np.pi)
         if self.generation:
@@ -93,16 +95,18 @@ def _prepare(
     args, model = ini.args, ini.attempt(model_in, ini)
     if model:
         ini.attempt(models_of, model, theories)
-    check_waveform(ini)
+    checked_arguments(ini)
     sampling = ini.attempt(method_in, ini)
     ini.attempt(ini.prior_lines)
+    ini.attempt(prior_class, ini)
     ini.stop_if_refused()
     if notice := slow_notice(ini):
         announce(notice)
     with stage_of(ini) as stage:
-        priors = priors_in(ini, stage)
+        priors = priors_in(ini)
         given = frozenset(priors)
         fit_to_settings(priors, ini, stage, model)
+        dropped = given - {*priors}
         network = network_of(ini, stage)
     injection = add_injection(ini, stage, model, priors)
     frames = {"reference_frame": stage.reference_frame, "time_reference": stage.time_reference}
@@ -128,7 +132,7 @@ def _prepare(
     )
     generation = generation_in(ini, stage, jobs)
     notes = list(dict.fromkeys([*notes, *ini.notes]))
-    return Prepared(ini, stage, jobs, notes, injection, generation, given)
+    return Prepared(ini, stage, jobs, notes, injection, generation, given, dropped)
 
 
 def run(

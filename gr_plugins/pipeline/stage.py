@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from bilby.gw import WaveformGenerator
 from bilby.gw.cosmology import get_cosmology, set_cosmology
 from bilby_pipe.input import Input
 from bilby_pipe.utils import CALIBRATION_CORRECTION_TYPE_LOOKUP, BilbyPipeError
 
 from ..detectors.network import detector_name, for_detector, interferometer_names
 from ..errors import InputError, blaming
+from ..prior_text.cosmologies import checked_name
 from ..sources import Model, find_model
 from ..sources.lal_waveform import NeutronStars, check_approximant
 from ..tables import numbers, read_table
@@ -48,18 +50,43 @@ def as_input_errors() -> Iterator[None]:
         raise InputError(f"{str(error).rstrip('.')}. Correct that setting.") from None
 
 
-def imported(ini: Ini, setting: str) -> Any:
-    """The function or class that a setting names by its dotted path."""
+def imported(ini: Ini, setting: str, base: type | None = None) -> Any:
+    """What a setting names by its dotted path.
+
+    A class gets its arguments from the ini, so with no `base` to bound it, it could run a command.
+    """
     path = getattr(ini.args, setting)
     module, _, name = path.rpartition(".")
     try:
-        return getattr(import_module(module), name)
+        found = getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         ini.refuse(setting, f"{path} cannot be imported ({error}). Correct or remove it")
+    if base and not (isinstance(found, type) and issubclass(found, base)):
+        ini.refuse(setting, f"{path} is no subclass of bilby's {base.__name__}. Name one that is")
+    return found
 
 
-def check_waveform(ini: Ini) -> None:
-    """Keeps a refusal for each line that names what does not exist."""
+def checked_arguments(ini: Ini) -> Any:
+    """The settings in the form that bilby_pipe needs. The ini keeps a refusal for each bad one."""
+    args = copy.copy(ini.args)
+    _check_waveform(ini)
+    args.detectors = ini.attempt(_detectors, ini) or []
+    if args.trigger_time is None and not (args.gaussian_noise or args.zero_noise):
+        ini.refusals.append("there is no trigger-time. Give the event's GPS time or its name.")
+    args.cosmology = ini.attempt(checked_name, args.cosmology)
+    args.reference_frame = ini.attempt(_frame, ini)
+    if args.time_reference not in {"geocent", *_sites()}:
+        reason = "it is neither geocent nor one detector, such as H1"
+        ini.attempt(ini.refuse, "time_reference", reason)
+    for setting in ("minimum_frequency", "maximum_frequency"):
+        setattr(args, setting, ini.attempt(_band_ends, ini, setting, args.detectors))
+    if not 4 <= args.spline_calibration_nodes <= 1000:
+        reason = "a spline takes from 4 to 1,000. Change it"
+        ini.attempt(ini.refuse, "spline_calibration_nodes", reason)
+    return args
+
+
+def _check_waveform(ini: Ini) -> None:
     args = ini.args
     for approximant in filter(
         None, (args.waveform_approximant, args.injection_waveform_approximant)
@@ -71,8 +98,7 @@ def check_waveform(ini: Ini) -> None:
         if setting in ini.changed and getattr(args, setting).lower() != "noconvert":
             ini.attempt(imported, ini, setting)
     for setting in sorted(ini.changed & {"waveform_generator", "injection_waveform_generator"}):
-        if "." in getattr(args, setting):
-            ini.attempt(imported, ini, setting)
+        ini.attempt(imported, ini, setting, WaveformGenerator)
     for setting in sorted(ini.changed):
         if setting.endswith(("constructor_dict", "waveform_arguments_dict", "waveform_arguments")):
             ini.attempt(ini.dictionary, setting)
@@ -114,17 +140,8 @@ def stage_of(ini: Ini) -> Iterator[Any]:
 
     Give it its interferometers while this is open, since they may read the calibration envelopes.
     """
-    args = copy.copy(ini.args)
-    if not args.detectors:
-        raise InputError("there are no detectors. Add a line like detectors = [H1, L1].")
-    if args.trigger_time is None and not (args.gaussian_noise or args.zero_noise):
-        raise InputError("there is no trigger-time. Give the event's GPS time or its name.")
-    for name in args.detectors:
-        if not name.isalnum():  # bilby takes it for a path, and evaluates the file
-            raise InputError(f"there is no detector {name}. Correct detectors.")
-    args.detectors = interferometer_names(args.detectors)
-    args.reference_frame = _frame(ini)
-    _set_bands(ini, args)
+    args = checked_arguments(ini)
+    ini.stop_if_refused()
     args.idx, args.trigger_time, args.outdir = 0, args.trigger_time or 0, "unused"
     args.psd_dict = args.data_dict = args.channel_dict = args.prior_file = args.prior_dict = None
     args.likelihood_type, args.plot_data, args.conda_env = "GravitationalWaveTransient", False, None
@@ -135,7 +152,7 @@ def stage_of(ini: Ini) -> Iterator[Any]:
         except (ValueError, AttributeError, TypeError, KeyError, SyntaxError, OSError) as error:
             raise InputError(
                 f"bilby_pipe cannot use the settings: {str(error).rstrip('.')}. "
-                "Check trigger-time, cosmology, mode-array and the frequencies."
+                "Check trigger-time, mode-array and the frequencies."
             ) from None
         modes = np.array(stage.mode_array or [], str)
         if modes.size and not all(re.fullmatch(r"-?\d+", part) for part in modes.ravel()):
@@ -147,16 +164,26 @@ def stage_of(ini: Ini) -> Iterator[Any]:
         yield stage
 
 
+def _detectors(ini: Ini) -> list[str]:
+    if not ini.args.detectors:
+        raise InputError("there are no detectors. Add a line like detectors = [H1, L1].")
+    for name in ini.args.detectors:
+        if not name.isalnum():  # bilby takes it for a path, and evaluates the file
+            raise InputError(f"there is no detector {name}. Correct detectors.")
+    return interferometer_names(ini.args.detectors)
+
+
+def _sites() -> set[str]:
+    """The detectors that a frame can be fixed to."""
+    return {*Input.known_detectors.fget(None)} - {"ET"}
+
+
 def _frame(ini: Ini) -> str:
     """The reference-frame in bilby's names. A single detector gives no axis, and so no frame."""
-    args = ini.args
-    known = {*Input.known_detectors.fget(None)} - {"ET"}
-    if args.time_reference not in {"geocent", *known}:
-        ini.refuse("time_reference", "it is neither geocent nor one detector, such as H1")
-    if args.reference_frame.lower() == "sky":
+    if ini.args.reference_frame.lower() == "sky":
         return "sky"
-    names = [detector_name(name) for name in re.findall(r"\w\w?", args.reference_frame)]
-    if not names or not {*names} <= known or len({*names}) < len(names):
+    names = [detector_name(name) for name in re.findall(r"\w\w?", ini.args.reference_frame)]
+    if not names or not {*names} <= _sites() or len({*names}) < len(names):
         ini.refuse("reference_frame", "it is neither sky nor two detectors, such as H1L1")
     return "".join(names) if len(names) > 1 else "sky"
 
@@ -166,26 +193,26 @@ def _for_each(entries: Any, names: list[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := for_detector(entries, name)) is not None}
 
 
-def _set_bands(ini: Ini, args: Any) -> None:
-    for setting in ("minimum_frequency", "maximum_frequency"):
-        if (text := getattr(args, setting)) is None:
-            continue
-        given = ini.dictionary(setting) or {} if "{" in text else text
-        bands = _for_each(given, args.detectors)
-        if "{" in text and "waveform" in given:
-            bands["waveform"] = given["waveform"]
-        try:
-            bands = {name: float(value) for name, value in bands.items()}
-        except TypeError, ValueError:
-            ini.refuse(setting, "it is neither a number nor of the form {H1: 20, L1: 20}")
-        nyquist = args.sampling_frequency / 2
-        if setting == "maximum_frequency" and max(bands.values(), default=0) > nyquist:
-            bands = {name: min(value, nyquist) for name, value in bands.items()}
-            ini.notes.append(
-                f"as in bilby, the band ends at half the sampling-frequency, {nyquist:g} Hz, "
-                "which is below maximum-frequency."
-            )
-        setattr(args, setting, str(bands))
+def _band_ends(ini: Ini, setting: str, detectors: list[str]) -> str | None:
+    """A minimum or maximum frequency for each interferometer."""
+    if (text := getattr(ini.args, setting)) is None:
+        return None
+    given = ini.dictionary(setting) or {} if "{" in text else text
+    ends = _for_each(given, detectors)
+    if "{" in text and "waveform" in given:
+        ends["waveform"] = given["waveform"]
+    try:
+        ends = {name: float(value) for name, value in ends.items()}
+    except TypeError, ValueError:
+        ini.refuse(setting, "it is neither a number nor of the form {H1: 20, L1: 20}")
+    nyquist = ini.args.sampling_frequency / 2
+    if setting == "maximum_frequency" and max(ends.values(), default=0) > nyquist:
+        ends = {name: min(value, nyquist) for name, value in ends.items()}
+        ini.notes.append(
+            f"as in bilby, the band ends at half the sampling-frequency, {nyquist:g} Hz, "
+            "which is below maximum-frequency."
+        )
+    return str(ends)
 
 
 def _set_calibration(ini: Ini, args: Any, folder: Path) -> None:
@@ -193,8 +220,6 @@ def _set_calibration(ini: Ini, args: Any, folder: Path) -> None:
     if args.calibration_model is None:
         args.calibration_correction_type = "data"
         return
-    if not 4 <= args.spline_calibration_nodes <= 1000:
-        ini.refuse("spline_calibration_nodes", "a spline takes from 4 to 1,000. Change it")
     envelopes = _for_each(_plain_envelopes(ini, folder), args.detectors)
     amplitudes, phases = (_for_each(ini.dictionary(s), args.detectors) for s in UNCERTAINTIES)
     missing = {*args.detectors} - {*envelopes} - ({*amplitudes} & {*phases})
