@@ -3,7 +3,6 @@
 from typing import Any
 
 import bilby
-import numpy as np
 from bilby.core.prior import PriorDict, Uniform
 from bilby.gw.cosmology import get_cosmology
 
@@ -93,8 +92,7 @@ def _fit_time(priors: Any, ini: Ini, stage: Any) -> None:
         priors[stage.time_parameter] = stage.create_time_prior()
     used, spare = priors[stage.time_parameter], priors.get("geocent_time")
     if spare is not used and type(spare) is type(used) is Uniform:
-        ends = [[prior.minimum, prior.maximum] for prior in (used, spare)]
-        if np.allclose(*ends, rtol=0, atol=1e-3):
+        if max(abs(used.minimum - spare.minimum), abs(used.maximum - spare.maximum)) < 1e-3:
             del priors["geocent_time"]
             ini.notes.append(
                 f"the prior on geocent_time is unused, because time-reference puts the same "
