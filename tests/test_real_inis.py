@@ -23,7 +23,7 @@ from gr_plugins.inference.rounds import Unsupported
 from gr_plugins.pipeline import keys
 from gr_plugins.pipeline.export import export
 from gr_plugins.pipeline.ini import ini_keys, parse_ini
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.run import prepared, run
 from gr_plugins.sources import find_model
 from gr_plugins.sources.parameters import draw_unconstrained, with_derived
 
@@ -227,6 +227,17 @@ def test_a_uniform_delta_phase_is_a_uniform_phase(write_ini):
     assert back["phase"].to_numpy() == pytest.approx(angles[:, 2])
     with pytest.raises(Unsupported, match="delta_phase"):
         analyses(plan(write_ini({"delta_phase": "Uniform(minimum=0, maximum=1)"})))
+
+
+def test_a_sampler_that_is_left_no_parameter_is_not_used(write_ini):
+    fixed = {key: SIGNAL[key] for key in PRIOR if key != "luminosity_distance"}
+    settings = {"frequency_domain_source_model": GR, "sampler_kwargs": None}
+    ours, theirs = (
+        run(write_ini(fixed, sampler=sampler, **settings), progress=False)
+        for sampler in (None, "dynesty")
+    )
+    assert theirs.gr.against_noise == ours.gr.against_noise
+    assert "does not use dynesty" in " ".join(theirs.notes)
 
 
 def halve_the_distance(parameters):

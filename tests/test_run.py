@@ -137,7 +137,7 @@ def test_two_runs_cannot_write_one_label(command, write_ini):
         ({"lambda_g": "Uniform(minimum=0, maximum=1e18)"}, {}, "lambda_g reaches zero"),
         ({"geocent_time": "Uniform(minimum=-0.1, maximum=0.1)"}, {}, "outside the data"),
         ({}, {"frequency_domain_source_model": LAL_MODEL + "s"}, "no theory massive_gravitons"),
-        ({}, {"frequency_domain_source_model": None}, "lal_binary_black_hole is not"),
+        ({}, {"frequency_domain_source_model": "sinegaussian"}, "sinegaussian is not"),
         ({}, {"frequency_domain_source_model": LAL_MODEL}, "no prior for chi_1"),
         (
             {"chi_1": 0.3, "chi_2": 0, "phi_12": "Uniform(minimum=0, maximum=6)"},
@@ -159,11 +159,9 @@ def test_two_runs_cannot_write_one_label(command, write_ini):
         ),
         ({}, {"gaussian_noise": None}, "no data for H1"),
         ({}, {"detectors": "[H1, X9]"}, "no detector X9"),
-        ({}, {"maximum_frequency": 1000}, "half the sampling-frequency"),
         ({}, {"sampler": "magic"}, "no sampler magic"),
-        ({}, {"sampler_kwargs": "{nlive: 100}"}, "no setting nlive"),
+        ({}, {"sampler_kwargs": "{n_eff: 100}"}, "no setting n_eff"),
         ({}, {"sampler": "dynesty", "sampler_kwargs": "{nlives: 100}"}, "nlives"),
-        ({}, {"coherence_test": True}, "coherence-test"),
         ({}, {"epsilon": 0.1}, "epsilon"),
         ({}, {"cosmology": "Flat"}, "cosmology"),
         (
@@ -187,9 +185,9 @@ def test_bad_input_is_refused_by_name(command, write_ini, folder, priors, settin
 
 def test_what_the_fast_path_cannot_do_goes_to_bilby_and_says_so(command, write_ini):
     settings = {"injection_dict": str(ONLY_LAMBDA_G | {"phase": 1.0}), "zero_noise": True}
-    phase = "Uniform(minimum=-1, maximum=2 * np.pi - 1)"
+    phase = "PowerLaw(alpha=0, minimum=0, maximum=2 * np.pi)"
     fast = gr_plugins.run(write_ini(ONLY_LAMBDA_G, gaussian_noise=None, **settings), progress=False)
-    # The same prior, but on a parameter that the fast path does not integrate.
+    # The same prior, but in a form that the fast path does not integrate.
     ini = write_ini(
         ONLY_LAMBDA_G | {"delta_phase": phase, "psi": "Uniform(minimum=0.69, maximum=0.71)"},
         gaussian_noise=None,

@@ -136,7 +136,9 @@ def _sample(job: Job, progress: Progress, announce: Callable[[str], None]) -> An
     if not job.method.exact:
         try:
             require_fast_path(job.exact, job.priors)
-            return (_own_sampler if job.method.own_sampler else _fast_in_bilby)(job, progress)
+            if job.method.own_sampler:
+                return _own_sampler(job, progress)
+            return _fast_in_bilby(job, progress, announce)
         except Unsupported as reason:
             announce(
                 f"{job.model.theory_name} uses bilby's exact likelihood, which is much slower, "
@@ -170,11 +172,17 @@ def _own_sampler(job: Job, progress: Progress) -> Any:
     return result
 
 
-def _fast_in_bilby(job: Job, progress: Progress) -> Any:
+def _fast_in_bilby(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
     progress("preparing the likelihood", 0.0)
     priors = copy_priors(job.priors)
     network, generator = job.exact.interferometers, job.exact.waveform_generator
     likelihood = FastLikelihood(network, generator, priors, seed=job.seed, **job.frames)
+    if not free_keys(priors):
+        announce(
+            f"{job.model.theory_name} does not use {job.method.sampler}, because the likelihood "
+            "integrates out all of its free parameters."
+        )
+        return _own_sampler(job, progress)
     result = _run_sampler(job, likelihood, priors, generate_all_parameters, progress)
     extend_record(result, path="fast", check=asdict(likelihood.solution.check))
     return result

@@ -92,7 +92,8 @@ def _fit_time(priors: Any, ini: Ini, stage: Any) -> None:
         priors[stage.time_parameter] = stage.create_time_prior()
     used, spare = priors[stage.time_parameter], priors.get("geocent_time")
     if spare is not used and type(spare) is type(used) is Uniform:
-        if max(abs(used.minimum - spare.minimum), abs(used.maximum - spare.maximum)) < 1e-3:
+        shift = max(abs(used.minimum - spare.minimum), abs(used.maximum - spare.maximum))
+        if shift < 1e-3:
             del priors["geocent_time"]
             ini.notes.append(
                 f"the prior on geocent_time is unused, because time-reference puts the same "
