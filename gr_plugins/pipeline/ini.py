@@ -269,7 +269,7 @@ def _our_model(path: str) -> str:
 def _plain_value(name: str, value: Any) -> Any:
     if name == "detectors":
         text = " ".join(value) if isinstance(value, list) else value
-        return [detector_name(word) for word in re.findall(r"""[^\s,'"]+""", text)]
+        return [detector_name(word) for word in re.findall(r"""[^][\s,'"]+""", text)]
     if isinstance(value, list):  # earlier versions took several samplers
         return value[0].strip("'\"") if name == "sampler" and len(value) == 1 else value
     if name.endswith("source_model"):
