@@ -29,14 +29,23 @@ _MODES = ((2, 2), (2, 1), (3, 3), (3, 2), (4, 4))
 
 
 @cache
-def check_approximant(name: str) -> None:
-    known = [
+def _approximants() -> list[str]:
+    return [
         lalsimulation.GetStringFromApproximant(number)
         for number in range(lalsimulation.NumApproximants)
         if lalsimulation.SimInspiralImplementedFDApproximants(number)
         or lalsimulation.SimInspiralImplementedTDApproximants(number)
     ]
-    if name not in known:
+
+
+def approximant_name(name: str) -> str:
+    """LAL's own spelling, since it takes any letter case."""
+    return next((known for known in _approximants() if known.lower() == name.lower()), name)
+
+
+@cache
+def check_approximant(name: str) -> None:
+    if name not in (known := _approximants()):
         raise InputError(f"LAL has no waveform approximant {name}. {suggestion(name, known)}")
 
 
@@ -88,8 +97,19 @@ class BlackHoles(Baseline):
         if deviates and self._approximant(settings) == "IMRPhenomPv2":
             black_holes = {key: parameters[key] for key in BlackHoles.arguments}
             return phenom_p.on_sequence(frequency, black_holes, self._filled(settings))
+        start = self._precession_start(settings)
+        early = int(start < frequency[0])
+        asked = np.insert(frequency, 0, start) if early else frequency
         settings = {k: v for k, v in settings.items() if not k.endswith("imum_frequency")}
-        return self._on_sequence(frequency, **parameters, frequencies=frequency, **settings)
+        strain = self._on_sequence(asked, **parameters, frequencies=asked, **settings)
+        return strain and {name: values[early:] for name, values in strain.items()}
+
+    def _precession_start(self, settings: Settings) -> float:
+        """SpinTaylor angles start at the first frequency, which may not be above the reference."""
+        if settings.get("PhenomXPrecVersion", 0) < 300:
+            return np.inf
+        settings = self._filled(settings)
+        return min(settings["minimum_frequency"], settings["reference_frequency"] or np.inf)
 
     def _body_parameters(self, binary: Binary) -> Columns:
         return {}
@@ -179,6 +199,13 @@ class BlackHoles(Baseline):
         for key in settings.keys() - PIPE_SETTINGS - {"lal_waveform_dictionary"}:
             if _setter(key) is None:
                 raise InputError(f"LAL has no waveform argument {key}. Correct or remove it.")
+            try:
+                if settings[key] is not None:
+                    _setter(key)(lal.CreateDict(), settings[key])
+            except TypeError, OverflowError:
+                raise InputError(
+                    f"LAL's waveform argument {key} cannot be {settings[key]}. Correct it."
+                ) from None
         examples = {parameter.name: 1.0 for parameter in theory.parameters}
         keys = self.lal_parameters(theory, examples, settings)
         for key in keys:
@@ -224,8 +251,12 @@ class BlackHoles(Baseline):
             return f"{self._approximant(settings)} is not one of {', '.join(known)}"
         if 2 not in self.harmonics(settings):
             return "mode_array leaves out the dominant harmonic"
-        if settings.get("pn_amplitude_order", 0) != 0:
-            return "pn_amplitude_order is not 0"
+        # The Phenom models have no such orders, but bilby starts them at a lower frequency.
+        order = settings.get("pn_amplitude_order", 0)
+        if order != 0 and settings.get("reference_frequency") == 0:
+            return "pn_amplitude_order moves a reference_frequency of 0"
+        if order > 0 and self._family(settings) == "TaylorF2":
+            return "pn_amplitude_order is above 0"
         return None
 
 
