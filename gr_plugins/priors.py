@@ -20,7 +20,7 @@ from bilby.core.prior import LogUniform, PowerLaw, Prior, SymmetricLogUniform
 from .arrays import Array
 from .errors import InputError, blaming
 from .files import read_settings, shipped
-from .prior_text import build_priors, lines_for_bilby, without_comment
+from .prior_text import build_priors, without_comment
 
 __all__ = [
     "PLANCK_TIMES_C",
@@ -36,7 +36,6 @@ __all__ = [
     "read_priors",
     "shipped_priors",
     "support",
-    "with_arguments",
 ]
 
 PLANCK_TIMES_C = 1.2398419843320026e-6
@@ -131,11 +130,6 @@ def ln_prob(prior: Prior, values: Array) -> Array:
         with np.errstate(divide="ignore"):
             result[inside] = np.log(prior.prob(values[inside]))
     return result
-
-
-def with_arguments(entries: dict[str, str]) -> dict[str, str]:
-    """The same priors, as lines of a file that bilby's own parser reads rightly and safely."""
-    return lines_for_bilby(entries)
 
 
 def parse_priors(

@@ -75,26 +75,30 @@ def test_arrival_times_match_the_whitened_signal_in_time(model, values):
 
 
 def test_a_default_prior_is_fitted_to_the_segment():
-    data, _ = quiet({"chirp_mass": 60, "network_snr": 8}, duration=2, after=0.2)
-    analysis = analyse(data, "dchi_2_full_band", chirp_mass=Uniform(40, 90))
+    data, _ = quiet({"chirp_mass": 45, "network_snr": 7}, duration=1, after=0.25)
+    analysis = analyse(data, "dchi_3", chirp_mass=Uniform(35, 90), chi_1=Uniform(-0.9, 0.9))
     assert "narrowed" in " ".join(analysis.notes)
-    assert analysis.theory.deviations["dchi_2"].explored[1] < 10
+    assert analysis.theory.deviations["dchi_3"].explored[1] < 10
     likelihood = bilby.gw.GravitationalWaveTransient(data, generator(GR, XAS))
-    model = find_model("binary_black_hole.dchi_2_full_band")
+    model = find_model("binary_black_hole.dchi_3")
     assert Arrivals.of(likelihood, model, analysis.theory.posterior).share_wrapped <= 0.1
 
 
 def test_a_users_prior_that_wraps_is_refused_with_a_duration_that_serves():
     def run(duration, after):
+        whole, _ = quiet({"chirp_mass": 6}, duration=32, after=16)
         segment = Segment(TIME, duration, 512, post_trigger_duration=after)
         data = simulated_network(["H1", "L1"], segment, zero_noise=True)
-        inject(data, GR, HEAVY | {"chirp_mass": 20}, waveform_arguments=XAS)
-        return analyse(data, "massive_graviton", chirp_mass=20, lambda_g=Uniform(7e14, 8e14))
+        for ifo, long in zip(data, whole, strict=True):
+            kept = long.time_domain_strain[(16 + after - duration) * 512 : (16 + after) * 512]
+            ifo.strain_data.set_from_time_domain_strain(kept, 512, duration, ifo.start_time)
+        return analyse(data, "general_relativity", chirp_mass=Uniform(5.9, 6.1))
 
     with pytest.raises(gr_plugins.InputError, match="do not fit in the segment") as caught:
-        run(4, 0.125)
+        run(4, 2)
     needed = re.search(r"duration = (\d+) and post-trigger-duration = (\d+)", str(caught.value))
-    assert not any("segment" in caution for caution in run(*map(int, needed.groups())).cautions)
+    assert needed.groups() == ("16", "2")  # the chirp lasts 12 s from 20 Hz
+    assert not run(16, 2).cautions
 
 
 def test_a_merger_in_the_windows_taper_is_refused_before_sampling():

@@ -9,7 +9,8 @@ from bilby.core import prior as core
 from bilby.core.prior import ConditionalPriorDict, PriorDict
 
 from gr_plugins import InputError
-from gr_plugins.priors import parse_prior, parse_priors, prior_entries, read_priors, with_arguments
+from gr_plugins.prior_text import lines_for_bilby
+from gr_plugins.priors import parse_prior, parse_priors, prior_entries, read_priors
 
 BILBYS_FILES = sorted((Path(bilby.gw.__file__).parent / "prior_files").glob("*.prior"))
 JOINT = {
@@ -27,7 +28,7 @@ def write(entries, name="a.prior"):
 
 
 def through_bilby(entries):
-    return ConditionalPriorDict(filename=write(with_arguments(entries), "exported.prior"))
+    return ConditionalPriorDict(filename=write(lines_for_bilby(entries), "exported.prior"))
 
 
 @pytest.mark.parametrize("path", BILBYS_FILES[::3], ids=lambda path: path.stem)
@@ -159,7 +160,7 @@ def test_a_conversion_function_takes_effect():
     }
     assert parse_priors(lines, PriorDict).sample(20)["mass_1"].max() < 11
     with pytest.raises(InputError, match="bilby_pipe would ignore it"):
-        with_arguments(lines)
+        lines_for_bilby(lines)
 
 
 def test_a_table_is_read_only_from_a_file_that_is_there(folder):

@@ -59,7 +59,8 @@ def inject(
     signals, snr = _signals(network, generator, parameters)
     _check_loudness(wanted or snr)
     first, last = arrival_span(network, model, to_source_arguments(parameters))
-    if enforce_duration and (first < 0 or last > network.duration):
+    wraps = bool(first < 0 or last > network.duration)
+    if enforce_duration and wraps:
         raise InputError(
             f"the injected signal, with any dispersion, is longer than the segment allows: it "
             f"arrives from {first:.1f} s to {last:.1f} s into {network.duration:g} s of data. "
@@ -68,6 +69,7 @@ def inject(
     for ifo, signal in zip(network, signals, strict=True):
         ifo.strain_data.frequency_domain_strain = ifo.frequency_domain_strain + signal
         ifo.meta_data.pop("strain_id", None)  # these are no longer the recorded data
+        ifo.meta_data |= {"injection_wraps": True} if wraps else {}
     return parameters | {SNR: snr}
 
 

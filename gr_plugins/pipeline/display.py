@@ -18,6 +18,8 @@ def quiet_bilby() -> Iterator[None]:
     """Keeps bilby's warnings. bilby_pipe's are about clusters and missing optional readers."""
 
     def keep(record: logging.LogRecord) -> bool:
+        if "ignoring 'seed'" in record.getMessage():  # it has made its generator from that seed
+            return False
         return record.levelno >= (logging.WARNING if record.name == "bilby" else logging.ERROR)
 
     loggers = [logging.getLogger(name) for name in ("bilby", "bilby_pipe")]

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import bilby
-import numpy as np
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..errors import InputError, noting, suggestion, unless_it_fails
@@ -38,7 +37,7 @@ from ..inference.workers import forking
 from ..priors import describe
 from ..sources import Model, generate_all_parameters, model_of
 from ..sources.marginalisation import bilby_may_marginalise
-from ..sources.parameters import constraint_keys, fixed_values, free_keys
+from ..sources.parameters import constraint_keys, fixed_values, free_keys, ln_likelihood_in
 from .default_priors import fitted_priors
 from .display import reporting_time
 
@@ -211,12 +210,8 @@ def _exact_in_bilby(job: Job, progress: Progress, announce: Callable[[str], None
 def _with_whole_likelihood(samples: Any, likelihood: Any, priors: Any, cpus: int) -> Any:
     """Every parameter, and ln L at those in place of the marginalised one, as on the fast path."""
     posterior = generate_all_parameters(samples, likelihood, priors, cpus)
-    posterior["log_likelihood"] = 0.0
-    for ifo in likelihood.interferometers:
-        keys = "optimal_snr", "matched_filter_snr", "matched_filter_snr_angle"
-        optimal, matched, angle = (posterior[f"{ifo.name}_{key}"] for key in keys)
-        posterior["log_likelihood"] += optimal * (matched * np.cos(angle) - optimal / 2)
-    return posterior
+    each = [ln_likelihood_in(ifo.name, posterior) for ifo in likelihood.interferometers]
+    return posterior.assign(log_likelihood=sum(each))
 
 
 def safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:

@@ -12,7 +12,7 @@ from bilby.gw import conversion
 from ..inference.prior_checks import copy_priors
 from ..inference.prior_names import add_default_priors
 from ..sources import Model, generate_all_parameters
-from ..sources.parameters import draw_unconstrained, with_derived, with_distances
+from ..sources.parameters import draw_unconstrained, ln_likelihood_in, with_derived, with_distances
 from .hypothesis import Job
 from .ini import Ini
 
@@ -66,9 +66,7 @@ def _with_bilbys_columns(posterior: Any, likelihood: Any, priors: Any) -> Any:
     posterior = posterior.assign(**{key: settings[key] for key in keys})
     for name in (ifo.name for ifo in likelihood.interferometers):
         if f"{name}_log_likelihood" not in posterior:
-            optimal = posterior[f"{name}_optimal_snr"]
-            matched = np.real(posterior[f"{name}_matched_filter_snr"].to_numpy())
-            posterior[f"{name}_log_likelihood"] = optimal * (matched - optimal / 2)
+            posterior[f"{name}_log_likelihood"] = ln_likelihood_in(name, posterior)
     if "a_1" in posterior:
         posterior = conversion.generate_spin_parameters(posterior)
     return conversion.generate_tidal_parameters(posterior) if "lambda_1" in posterior else posterior

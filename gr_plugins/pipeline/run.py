@@ -17,6 +17,7 @@ from ..errors import InputError, blaming
 from ..files import read_settings
 from ..inference.results import extend_record
 from ..sources import Model
+from ..sources.parameters import as_posterior
 from .analysis import Analysis, execute, models_of, plan_jobs
 from .data import network_of
 from .display import quiet_bilby
@@ -56,11 +57,7 @@ class Prepared:
             turn = np.sign(np.cos(posterior["theta_jn"])) * posterior["psi"]
             posterior["delta_phase"] = (posterior["phase"] + turn) % (2 * np.pi)
         if self.generation:
-            posterior = self.generation(posterior, job.exact, job.priors)
-            # Given these for a body without spin, bilby's conversion divides by zero.
-            still = [n for n in "12" if f"a_{n}" in posterior and not posterior[f"a_{n}"].any()]
-            columns = [f"chi_{n}_in_plane" for n in still]
-            posterior = posterior.drop(columns=columns, errors="ignore")
+            posterior = as_posterior(self.generation(posterior, job.exact, job.priors))
         return posterior
 
 

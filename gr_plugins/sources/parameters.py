@@ -139,3 +139,10 @@ def as_posterior(columns: Any) -> pd.DataFrame:
     # Given these for a body without spin, bilby's conversion divides by zero.
     still = [f"chi_{n}_in_plane" for n in "12" if np.any(table.get(f"a_{n}") == 0)]
     return table.drop(columns=still, errors="ignore")
+
+
+def ln_likelihood_in(detector: str, posterior: pd.DataFrame) -> pd.Series:
+    """One detector's ln likelihood ratio at each sample, from its SNRs."""
+    keys = "optimal_snr", "matched_filter_snr", "matched_filter_snr_angle"
+    optimal, matched, angle = (posterior[f"{detector}_{key}"] for key in keys)
+    return optimal * (matched * np.cos(angle) - optimal / 2)
