@@ -17,6 +17,8 @@ from .event import Measurement
 from .figures import BayesFactor, histogram_quantiles, spread
 from .samples import prior_exposure, strength_range
 
+_MOST_SHARP = 100_000  # points of the grid at steps, cusps and narrow peaks, times events
+
 
 @dataclass(frozen=True)
 class CombinedPrior:
@@ -99,6 +101,8 @@ class Catalogue:
         nodes = np.concatenate([curve.nodes for curve in curves])
         pooled = np.quantile(nodes, np.linspace(0, 1, 201))
         fixed = [0, *self.prior.quantiles(100), *pooled, *np.linspace(pooled[0], pooled[-1], 150)]
+        sharp = np.concatenate([[], *(c.sharp for c in curves if isinstance(c, Curve))])
+        fixed += [*np.sort(sharp)[:: len(sharp) // max(_MOST_SHARP // len(curves), 100) + 1]]
         self.edges = np.unique(fixed)
         for _ in range(4):
             self._weigh_cells()
@@ -141,13 +145,13 @@ class Catalogue:
             self.null_status[missed] = Status.KNOWN
             return
         for index in np.flatnonzero(missed):
-            self.ln_null[index] = self._ceiling(index, np.zeros(1))[0]
+            self.ln_null[index] = self._fitted(index).ln_ceiling(np.zeros(1))[0]
             self._null_noise[:, index] = 0
 
-    def _ceiling(self, index: int, x: Array) -> Array:
+    def _fitted(self, index: int) -> Curve:
         curve = self.events[index].curve
         assert isinstance(curve, Curve)
-        return curve.ln_ceiling(x)
+        return curve
 
     def few_and_near(self, missed: Array, x: Array) -> bool:
         """Whether the events whose samples miss x (one for all, or one each) can still be used.
@@ -160,8 +164,8 @@ class Catalogue:
         if count and not (by_chance or count <= events / 50):
             return False
         x = np.broadcast_to(x, events)
-        reach = {index: self.events[index].curve.nodes for index in np.flatnonzero(missed)}
-        return all(nodes[0] <= x[index] <= nodes[-1] for index, nodes in reach.items())
+        reach = {index: self._fitted(index).reach for index in np.flatnonzero(missed)}
+        return all(low <= x[index] <= high for index, (low, high) in reach.items())
 
     def replicates(self) -> Iterator[tuple[Array, Array]]:
         """`ln_likelihood` and `ln_null` again, with each draw of their errors added."""
@@ -206,7 +210,7 @@ class Catalogue:
             if self.null_status[index] == Status.KNOWN:
                 if (tail := status == Status.TAIL).any():
                     ceilings[index, tail] = (
-                        self._ceiling(index, self.edges[tail]) - self.ln_null[index]
+                        self._fitted(index).ln_ceiling(self.edges[tail]) - self.ln_null[index]
                     )
                 ceilings[index, status == Status.UNEXPLORED] = np.inf
             else:

@@ -1,25 +1,24 @@
-"""A smooth likelihood curve from samples, with its uncertainty and its limits.
-
-The counts in narrow bins are fitted as Poisson with mean L(x) × exposure, where ln L is a
-parabola plus a penalised spline. A Gaussian is so reproduced with no bias, which matters when a
-thousand curves are multiplied. Nothing leaks over a prior's edge, because no kernel is involved.
-"""
+"""One event's likelihood curve from its samples, with its uncertainty and its limits."""
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..arrays import Array
+from ..inference.deviation import Estimate
+from .features import sharpen
+from .near_gr import Anchor, anchored
+from .poisson import Bins, best_of, fits_by_stiffness, middles_of
 from .samples import Samples
+from .shapes import Model
 
 REPLICATES = 24
-_KNOTS = 28
-_PENALTIES = (1e6, 3e3, 100.0, 10.0, 1.0, 0.1, 0.01)
-_COST_OF_A_PARAMETER = 4.0  # in deviance: between Akaike's 2 and Schwarz's ln n
 _CUT_OFF = 0.02  # a likelihood above this share of its peak at a prior's edge is cut off there
+# A bias is the same in every event, and so are its draws.
+_SHARED_DRAWS = ndtri((np.arange(REPLICATES) + 0.5) / REPLICATES)[:, None]
 
 
 class Status(IntEnum):
@@ -41,22 +40,42 @@ class Curve:
     gap: tuple[float, float] | None
     cut_off: tuple[bool, bool]
     samples: Samples
+    sharp: Array
+    """The strengths that a grid needs, to follow any steps, cusps and narrow peaks."""
+    misfit: bool
+    anchored: bool
+    """Whether GR's evidence went into the fit."""
+    tail_noise: Array
+    """Draws of the error of the tails beyond the nodes, as a share of their fall."""
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """How far chance alone can put a true value beyond the samples."""
+        margin = (self.known[1] - self.known[0]) / 2
+        return self.known[0] - margin, self.known[1] + margin
+
+    def _fall(self, x: Array) -> Array:
+        """Beyond the nodes, ln L goes on down as a Gaussian's does, unless it was cut off."""
+        fall, top = np.zeros(len(x)), np.argmax(self.values)
+        for end, cut_off, beyond in zip(
+            (0, -1), self.cut_off, (x < self.nodes[0], x > self.nodes[-1]), strict=True
+        ):
+            if not cut_off:
+                run = max(abs(self.nodes[end] - self.nodes[top]), np.ptp(self.nodes) / 20)
+                drop = max(self.values[top] - self.values[end], 3)
+                fall[beyond] = drop * ((np.abs(x[beyond] - self.nodes[end]) / run + 1) ** 2 - 1)
+        return fall
 
     def ln_likelihood(self, x: Array) -> Array:
         """Outside the samples this only falls away. `status` says where not to rely on it."""
-        result = np.interp(x, self.nodes, self.values)
-        width = self.nodes[-1] - self.nodes[0]
-        beyond = np.maximum(self.nodes[0] - x, 0), np.maximum(x - self.nodes[-1], 0)
-        for distance, cut_off, known in zip(beyond, self.cut_off, self.known, strict=True):
-            if not cut_off and self.nodes[0] <= known <= self.nodes[-1]:
-                result -= 50 * distance / width
-        return result
+        return np.interp(x, self.nodes, self.values) - self._fall(x)
 
     def errors(self, x: Array) -> Array:
         place = np.interp(x, self.nodes, np.arange(len(self.nodes)))
         left = np.minimum(place.astype(int), len(self.nodes) - 2)
         below, above = self.noise[:, left], self.noise[:, left + 1]
-        return below + (above - below) * (place - left).astype(np.float32)
+        within = below + (above - below) * (place - left).astype(np.float32)
+        return within + self.tail_noise * np.minimum(self._fall(x), 20).astype(np.float32)
 
     def status(self, x: Array) -> Array:
         result = np.zeros(len(x), np.int8)
@@ -77,109 +96,64 @@ class Curve:
             return np.minimum(np.log(3 * unit / exposure), at_edge)
 
 
-@cache
-def _penalty() -> Array:
-    differences = np.diff(np.eye(_KNOTS), 2, axis=0)
-    return np.pad(differences.T @ differences + 0.003 * np.eye(_KNOTS), (3, 0))
-
-
-def _basis(x: Array, nodes: Array, centre: float, scale: float) -> Array:
-    """A parabola in x, and cubic B-splines that are evenly spaced in asinh((x − centre)/scale)."""
-    ends = nodes[[0, -1]]
-    low, high = np.arcsinh((ends - centre) / scale)
-    place = (np.arcsinh((x - centre) / scale) - low) / (high - low) * (_KNOTS - 3) + 1
-    distance = np.abs(place[:, None] - np.arange(_KNOTS))
-    outer, inner = np.maximum(2 - distance, 0), np.maximum(1 - distance, 0)
-    z = (x - ends.mean()) / np.ptp(ends) * 4
-    return np.column_stack([np.ones_like(z), z, z * z, (outer * outer * outer - 4 * inner**3) / 6])
-
-
-def _fit(
-    basis: Array, counts: Array, ln_offset: Array, penalty: Array, start: Array | None
-) -> tuple[float, Array, Array]:
-    """Newton's method. Returns the score to choose by, the coefficients and their precision."""
-    penalty = penalty + 1e-8 * np.eye(len(penalty))
-    if start is None:
-        weighted = basis.T * (counts + 0.1)
-        start = np.linalg.solve(
-            weighted @ basis + penalty, weighted @ (np.log(counts + 0.1) - ln_offset)
-        )
-
-    def loss(coefficients: Array) -> tuple[float, Array]:
-        ln_mean = np.clip(basis @ coefficients + ln_offset, -300, 50)
-        mean = np.exp(ln_mean)
-        return 2 * (mean.sum() - counts @ ln_mean) + coefficients @ penalty @ coefficients, mean
-
-    best, (least, mean) = start, loss(start)
-    for _ in range(40):
-        information = basis.T * mean @ basis
-        gradient = (counts - mean) @ basis - penalty @ best
-        step = np.linalg.solve(information + penalty, gradient)
-        if gradient @ step < 0.01:
-            break
-        while (trial := loss(best + step))[0] > least and np.abs(step).max() > 1e-9:
-            step /= 2
-        best, (least, mean) = best + step, trial
-    freedom = np.trace(np.linalg.solve(information + penalty, information))
-    deviance = least - best @ penalty @ best
-    return deviance + _COST_OF_A_PARAMETER * freedom, best, information + penalty
-
-
-def _layout(samples: Samples, first: float, last: float) -> tuple[Array, Array, float, list[float]]:
-    """Bin edges and middles, and the centre and the candidate scales of the spline's spacing."""
+def _layout(
+    samples: Samples, first: float, last: float, anchor: Anchor | None
+) -> tuple[Array, list[Model]]:
+    """Bin edges, and the smooth models to choose from."""
     low, high = samples.explored
     below, median, above = samples.quantiles([0.16, 0.5, 0.84])
-    if first > 0 and below < last / 100:
+    if first > 0 and below < last / 100 and not (anchor and anchor.low):
         # Samples over many decades: the curve may change on any scale, so let the fit choose.
-        ends = max(low, first / 10), min(high, 1.5 * last)
+        first = min(anchor.high, last / 100) if anchor else first
+        ends = first if anchor else max(low, first / 10), min(high, 1.5 * last)
         linear = np.linspace(ends[1] / 8, ends[1], 43)
         edges = np.concatenate([np.geomspace(ends[0], ends[1] / 8, 60)[:-1], linear])
+        edges = np.append(0, edges) if anchor else edges
         scales = [last / 3, *(s for s in last / 30.0 ** np.array([1, 2, 4]) if s > first), first]
-        return edges, np.sqrt(edges[1:] * edges[:-1]), 0.0, scales
+        return edges, [Model(edges[0], edges[-1], 0, scale, first / 10) for scale in scales]
     scale = max(above - below, 1e-6 * (last - first))
     warped = np.arcsinh((np.array([first, last]) - median) / scale)
     ends = median + scale * np.sinh(warped + np.array([-0.08, 0.08]) * np.ptp(warped))
-    warped = np.arcsinh((np.clip(ends, low, high) - median) / scale)
-    edges = np.clip(median + scale * np.sinh(np.linspace(warped[0], warped[1], 91)), low, high)
-    edges[[0, -1]] = np.clip(ends, low, high)
-    return edges, (edges[1:] + edges[:-1]) / 2, median, [scale]
+    ends = np.clip(ends, low, high)
+    if anchor:
+        ends = np.array([min(ends[0], 0), max(ends[1], 0)])
+    edges = median + scale * np.sinh(np.linspace(*np.arcsinh((ends - median) / scale), 91))
+    edges[[0, -1]] = ends
+    return edges, [Model(edges[0], edges[-1], median, scale)]
 
 
-def fit_curve(samples: Samples, rng: Any, *, gr_at_infinity: bool = False) -> Curve:
-    """If GR's value is infinite, x = 0 lies outside every prior and is known only by a plateau."""
+def fit_curve(
+    samples: Samples, rng: Any, *, gr_at_infinity: bool = False, ln_null: Estimate | None = None
+) -> Curve:
+    """`ln_null` is ln L(GR), if evidences give it.
+
+    If GR's value is infinite, x = 0 lies outside every prior, and is otherwise known only by a
+    plateau.
+    """
+    samples, anchor = anchored(samples, ln_null)
     first, last = samples.quantiles([1e-9, 1 - 1e-9])  # weighted samples thin out into noise
-    edges, middles, centre, scales = _layout(samples, first, last)
-    counts, unit, exposure = samples.binned(edges)
-    used = exposure > 0
-    ln_offset = np.log(exposure[used] / unit[used])
-    ln_offset -= (level := np.median(ln_offset))
-    fits = []
-    for scale in scales:
-        basis, coefficients, least = _basis(middles[used], edges, centre, scale), None, np.inf
-        for strength in _PENALTIES:
-            score, coefficients, precision = _fit(
-                basis, counts[used], ln_offset, strength * _penalty(), coefficients
-            )
-            fits.append((score, scale, coefficients, precision))
-            if score > least + 10:
-                break
-            least = min(least, score)
-    _, scale, coefficients, precision = min(fits, key=lambda fit: fit[0])
+    edges, models = _layout(samples, first, last, anchor)
+    bins = Bins.of(samples, edges, models[0], anchor)
+    smooth = min((fits_by_stiffness(m, bins) for m in models), key=lambda fits: best_of(fits).score)
+    sharpened = sharpen(smooth, samples, edges, anchor)
+    fit, model = sharpened.fit, sharpened.fit.model
 
-    nodes = np.sort(np.concatenate([edges, middles]))
-    basis = _basis(nodes, edges, centre, scale)
-    values = basis @ coefficients - level
-    draws = np.linalg.solve(
-        np.linalg.cholesky(precision).T, rng.normal(size=(len(precision), REPLICATES))
-    )
-    noise = np.clip(basis @ draws, -3, 3).T.astype(np.float32)
+    at_gr = [0.0] * bool(anchor)
+    nodes = np.unique(np.concatenate([edges, middles_of(edges, model), model.points(121), at_gr]))
+    values, slopes = model.evaluate(model.basis(nodes), fit.coefficients)
+    draws = rng.normal(size=(len(fit.precision), REPLICATES))
+    noise = np.clip(slopes @ np.linalg.solve(np.linalg.cholesky(fit.precision).T, draws), -3, 3).T
+    if model.features:
+        shifts, bias = sharpened.location_errors(nodes, REPLICATES, rng)
+        noise = np.where(np.abs(shifts) > 3, 0, noise) + shifts + _SHARED_DRAWS * bias
 
     known, cut_off = [first, last], [False, False]
-    peak = values[(nodes >= first) & (nodes <= last)].max()
+    peak = np.interp(np.clip(nodes, first, last), nodes, values).max()
     for side, end in enumerate((0, -1)):
         at_last = np.interp(known[side], nodes, values)
         outward = np.flatnonzero(nodes < first)[::-1] if side == 0 else np.flatnonzero(nodes > last)
-        if nodes[end] == samples.explored[side] and abs(values[end] - at_last) < 1:
+        near_edge = nodes[end] == samples.explored[side] and abs(values[end] - at_last) < 1
+        if near_edge or nodes[end] in at_gr:
             known[side], cut_off[side] = nodes[end], values[end] > peak + np.log(_CUT_OFF)
         else:
             values[outward] = np.minimum.accumulate(np.minimum(values[outward], at_last))
@@ -190,7 +164,9 @@ def fit_curve(samples: Samples, rng: Any, *, gr_at_infinity: bool = False) -> Cu
         if np.ptp(plateau) < 0.1 and reaches_edge[0] - reaches_edge[1] < np.ptp(reaches_edge):
             known[0], cut_off[0] = 0.0, True
     return Curve(
-        nodes, values, noise, (known[0], known[1]), _gap(samples), (cut_off[0], cut_off[1]), samples
+        *(nodes, values, noise.astype(np.float32), (known[0], known[1]), _gap(samples)),
+        *((cut_off[0], cut_off[1]), samples, model.points(61), sharpened.misfit, bool(anchor)),
+        rng.normal(0, 0.3, (REPLICATES, 1)).astype(np.float32),
     )
 
 

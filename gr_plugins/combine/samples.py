@@ -88,6 +88,10 @@ class Samples:
     def effective_size(self) -> float:
         return float(self.cumulative[-1] ** 2 / self.cumulative_variance[-1])
 
+    @property
+    def weights_and_variances(self) -> tuple[Array, Array]:
+        return np.diff(self.cumulative), np.diff(self.cumulative_variance)
+
     def quantiles(self, levels: Any) -> Array:
         index = np.searchsorted(self.cumulative, np.multiply(levels, self.cumulative[-1])) - 1
         return self.strength[np.clip(index, 0, len(self.strength) - 1)]
