@@ -46,13 +46,13 @@ def bilby_result(posterior=FRAME, priors=None, ln_b=20.0, noise=-1234.5):
 TEXTS = {
     "a.csv": FRAME.to_csv(),
     "commented.dat": "# a run\n# " + FRAME.to_csv(sep=" ", index=False),
-    "lalinference.dat": FRAME.rename(columns={"dchi_2": "dchi2"}).to_csv(
-        sep="\t", index=False, lineterminator="\t\n"
-    ),
+    "lalinference.dat": FRAME.rename(columns={"dchi_2": "dchi2"})
+    .to_csv(sep="\t", index=False, lineterminator="\n")
+    .replace("\n", "\t\n"),
     "excel.csv": "\ufeffRun 7 of 2026;\r\n;\r\n"
-    + FRAME.rename(columns=str.upper).to_csv(
-        sep=";", decimal=",", index=False, lineterminator="\r\n;\r\n"
-    ),
+    + FRAME.rename(columns=str.upper)
+    .to_csv(sep=";", decimal=",", index=False, lineterminator="\n")
+    .replace("\n", "\r\n;\r\n"),
     "text.csv": FRAME.assign(model="IMRPhenomXP, v2")
     .rename(columns={"dchi_2": "d_phi_2"})
     .to_csv(index=False),
@@ -161,6 +161,8 @@ def test_the_command_prints_only_json_and_writes_plots(command, folder):
         (FRAME + index / 7).to_csv(f"$é {index}.csv")
     files = sorted(folder.glob("*.csv"))
     data = json.loads(command("combine", *files, "--sampling-prior", FLAT, "--json").stdout)
+    assert data == json.loads((folder / "combined/combination.json").read_text())
+    assert data.pop("format_version") == 1
     assert list(data) == ["dirichlet", "common", "independent", "hierarchical"]
     for part in (data["common"], data["dirichlet"], data["hierarchical"]["mu"]):
         assert part["lower"] < part["median"] < part["upper"]

@@ -39,8 +39,8 @@ def figure_7():
         return Event(lambda x: -np.log1p(a * np.exp(-b * (np.log10(x) - 14.5))), prior)
 
     def limit(events):
-        found = combine(events, "lambda_g", level=0.95, methods=["common"])
-        return np.log10(found.common.interval.limit)
+        found = combine(events, "lambda_g", methods=["common"])
+        return np.log10(found.common.interval.lower)  # the paper's, even where the prior sets it
 
     events = [sigmoid(rng.uniform(2, 10), rng.uniform(1, 10)) for _ in range(COMBINED)]
     count = np.arange(1, COMBINED + 1)

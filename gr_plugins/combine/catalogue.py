@@ -14,7 +14,7 @@ from ..priors import describe
 from ..theories import Parameter
 from .curve import REPLICATES, Curve, Status
 from .event import Measurement
-from .figures import BayesFactor, histogram_quantiles, spread
+from .figures import BayesFactor, across, histogram_quantiles, open_ends, spread
 from .samples import prior_exposure, strength_range
 
 _MOST_SHARP = 100_000  # points of the grid at steps, cusps and narrow peaks, times events
@@ -78,6 +78,7 @@ class Catalogue:
         for index, curve in enumerate(curves):
             if isinstance(curve, Curve):
                 self._noise[:, index] = curve.errors(self.edges)
+        self.other_deviations = sorted({name for e in events for name in e.other_deviations})
         self._read_null(rng)
 
     def under(self, prior: Any) -> Catalogue:
@@ -133,15 +134,18 @@ class Catalogue:
         self.ln_null = self.ln_likelihood[:, self._zero].copy()
         self._null_noise = self._noise[:, :, self._zero].astype(float)
         self.null_status = self.status[:, self._zero].copy()
-        self.null_from_evidence = np.zeros(len(self.events), bool)
+        self.null_from_evidence = np.array([event.curve.anchored for event in self.events])
         for index, event in enumerate(self.events):
+            if event.other_deviations:  # the curve's zero is not GR
+                self.null_status[index] = Status.UNEXPLORED
             error = np.inf if self.null_status[index] else spread(self._null_noise[:, index])
             if event.ln_null and event.ln_null.error < error / 2:
                 self.ln_null[index], self.null_status[index] = event.ln_null.value, Status.KNOWN
                 self._null_noise[:, index] = rng.normal(0, event.ln_null.error, len(self._noise))
                 self.null_from_evidence[index] = True
         missed = self.null_status == Status.TAIL
-        if self.few_and_near(missed, np.zeros(1)):
+        self._null_extrapolated = missed & self.few_and_near(missed, np.zeros(1))
+        if self._null_extrapolated.any():
             self.null_status[missed] = Status.KNOWN
             return
         for index in np.flatnonzero(missed):
@@ -174,26 +178,53 @@ class Catalogue:
 
     def trouble(self, masses: Array) -> str:
         """Why posteriors with these masses by cell, for all events or by event, are unsound."""
-        worse_end = np.maximum(self.status[:, 1:], self.status[:, :-1])
-        unexplored = np.sum((worse_end == Status.UNEXPLORED) * masses, axis=1) > 0.01
+        unexplored = self._share(Status.UNEXPLORED, masses) > 0.01
         if unexplored.any():
             return (
                 f"the sampling prior of {some(self.names[unexplored].tolist())} cut off a "
                 "likelihood that is needed beyond it. Narrow the prior, or sample more widely"
             )
-        in_tail = np.sum((worse_end == Status.TAIL) * masses, axis=1)
-        missed = in_tail > (0.25 if len(in_tail) < 20 else 0.5)
-        if not self.few_and_near(missed, histogram_quantiles(self.edges, masses, [0.5])[..., 0]):
+        if (missed := self._missed(masses)).any() and not self._extrapolated(masses).any():
             return (
                 f"the samples of {some(self.names[missed].tolist())} do not reach where the "
-                "prior and the other events put the value"
+                "prior and the other events put the value. If the events agree, more samples of "
+                "those would mend it"
             )
         return ""
+
+    def _share(self, status: Status, masses: Array) -> Array:
+        worse_end = np.maximum(self.status[:, 1:], self.status[:, :-1])
+        return np.sum((worse_end == status) * masses, axis=1)
+
+    def _missed(self, masses: Array) -> Array:
+        return self._share(Status.TAIL, masses) > (0.25 if len(self.events) < 20 else 0.5)
+
+    def _extrapolated(self, masses: Array) -> Array:
+        missed, median = self._missed(masses), histogram_quantiles(self.edges, masses, [0.5])
+        return missed & self.few_and_near(missed, median[..., 0])
+
+    @property
+    def extrapolated(self) -> Array:
+        """By event, whether its curve is used beyond its samples, at GR or the shared value."""
+        shared = self.posterior(self.ln_likelihood.sum(axis=0))
+        return self._null_extrapolated | self._extrapolated(shared)
+
+    def open_ends(self, ln_likelihood: Array) -> list[tuple[str, ...]]:
+        """For each row, the sides on which only the prior ends a posterior of the value."""
+        parameter, prior = self.parameter, self.prior
+        inner = prior.quantiles(100)[[1, -2]]  # a prior's thin tails may hold no samples
+        low, high = np.sort(parameter.value(inner))
+        power = np.sign(parameter.power)
+        x = parameter.strength(across(low**power, high**power) ** power)
+        rows = (np.interp(x, self.edges, row) for row in np.atleast_2d(ln_likelihood))
+        return [open_ends(row, low, high, power) for row in rows]
 
     def bayes_factor(self, value: float, replicates: Any) -> BayesFactor:
         """A sound ln Z minus Σ `ln_null`, qualified by how well the nulls are known."""
         error = float(spread(replicates)) if len(replicates) else 0.0
         if (unexplored := self.null_status == Status.UNEXPLORED).any():
+            if self.other_deviations:
+                return BayesFactor.none(f"{self._not_gr}. Give a GR result for each event too")
             return BayesFactor.none(
                 f"the sampling prior of {some(self.names[unexplored].tolist())} reaches neither "
                 "GR nor a plateau toward it"
@@ -202,6 +233,15 @@ class Catalogue:
             reason = f"GR lies beyond the last sample of {some(self.names[beyond].tolist())}"
             return BayesFactor(float(value), error, "lower limit", reason)
         return BayesFactor(float(value), error)
+
+    @property
+    def _not_gr(self) -> str:
+        others = " and ".join(self.other_deviations)
+        return f"the runs also deviate in {others}, so {self.parameter.name} alone cannot give GR"
+
+    def if_null_is_gr(self, factor: BayesFactor) -> BayesFactor:
+        """For a method that ties the events together in this one deviation."""
+        return BayesFactor.none(self._not_gr) if self.other_deviations else factor
 
     def ln_ratio_ceilings(self) -> Array:
         """Upper limits on ln L(x) − ln L(GR), by event and edge. Infinite where there is none."""

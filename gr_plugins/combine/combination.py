@@ -21,6 +21,7 @@ from .independent import Independent, independent
 from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
 from .population import Population, gaussian_population
 
+_FORMAT_VERSION = 1
 METHODS = ("dirichlet", "common", "independent", "hierarchical", "reinterpretation")
 
 
@@ -46,7 +47,7 @@ class Combination:
     def as_json(self) -> dict[str, Any]:
         shared = {"parameter": self.parameter.name, "prior": self.prior, "limit_level": self.level}
         shared |= {"notes": list(self.notes)} | ({"map": self.map} if self.map else {})
-        data = {
+        data: dict[str, Any] = {
             name: {"assumption": method.assumption, **shared, **method.as_json()}
             for name in METHODS[:-1]
             if (method := getattr(self, name))
@@ -54,7 +55,7 @@ class Combination:
         if self.reinterpretation:
             data["reinterpretation"] = self.reinterpretation.as_json()["common"]
             data["reinterpretation"]["assumption"] = "one massive graviton explains every dchi_2"
-        return data
+        return {"format_version": _FORMAT_VERSION, **data}
 
 
 def combine(
@@ -153,18 +154,28 @@ def _prepared(
     catalogue = Catalogue(events, combined_prior(prior, parameter, events), rng)
     exact = [event.full_band or full_band for event in events if event.converted_from == "dchi_2"]
     kind = None if not exact else "exact" if all(exact) else "inspiral-only"
+    notes = [*notes]
     if kind == "exact":
-        notes = [*notes, "dchi_2 spans the full band, so its map to lambda_g is exact."]
+        notes.append("dchi_2 spans the full band, so its map to lambda_g is exact.")
     elif kind:
-        notes = [
-            *notes,
+        notes.append(
             "dchi_2 is taken to be inspiral-only, as in LAL's Phenom models, so its map to "
-            "lambda_g is approximate. If it spans the full band, say so with --full-band.",
-        ]
-    if pressed := catalogue.names[catalogue.cut_off].tolist():
-        notes = [
-            *notes,
-            f"the sampling prior cuts off the likelihood of {some(pressed)}, so the results hold "
-            "for this range only.",
-        ]
+            "lambda_g is approximate. If it spans the full band, say so with --full-band."
+        )
+    if catalogue.other_deviations:
+        notes.append(
+            f"the values of {parameter.name} leave each event its own "
+            f"{' and '.join(catalogue.other_deviations)}, as in its run."
+        )
+    doubts = {
+        "the sampling prior cuts off the likelihood of {}, so the results hold for this range "
+        "only.": catalogue.cut_off,
+        "the samples of {} end short of GR or of the shared value. Their likelihoods are "
+        "extrapolated, and the errors allow for it.": catalogue.extrapolated,
+        "no curve fits the samples of {}, so the errors may be too small. Compare with dirichlet, "
+        "which smooths nothing.": np.array([event.curve.misfit for event in events]),
+    }
+    for note, doubted in doubts.items():
+        if doubted.any():
+            notes.append(note.format(some(catalogue.names[doubted].tolist())))
     return Combination(parameter, str(catalogue.prior), level, catalogue, tuple(notes), kind)

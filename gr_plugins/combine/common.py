@@ -17,7 +17,7 @@ class Common:
     interval: Interval | None
     ln_bayes_factor: BayesFactor
     reason: str = ""
-    """Why there is no interval, if there is none."""
+    """Why there is no interval, or no limit."""
     events: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By event: the result without it, and what it adds."""
     posterior: tuple[Array, Array] | None = None
@@ -42,14 +42,17 @@ def common(catalogue: Catalogue, level: float) -> Common:
     if reason := catalogue.trouble(masses):
         with np.errstate(invalid="ignore"):
             ceiling = catalogue.ln_evidence(catalogue.ln_ratio_ceilings().sum(axis=0))
-        return Common(None, catalogue.upper_limit(float(ceiling), reason), reason)
+        return Common(
+            None, catalogue.if_null_is_gr(catalogue.upper_limit(float(ceiling), reason)), reason
+        )
 
     again = [(ln_l.sum(axis=0), nulls.sum()) for ln_l, nulls in catalogue.replicates()]
     interval = Interval.of(
         points(total), [points(ln_l) for ln_l, _ in again], one_sided=catalogue.prior.one_sided
-    )
+    ).open_at(*catalogue.open_ends(total))
     value = float(catalogue.ln_evidence(total) - ln_null)
     factor = catalogue.bayes_factor(value, [catalogue.ln_evidence(ln_l) - n for ln_l, n in again])
+    factor = catalogue.if_null_is_gr(factor)
 
     others = total - catalogue.ln_likelihood
     without = catalogue.ln_evidence(others) - (ln_null - catalogue.ln_null)
@@ -61,4 +64,5 @@ def common(catalogue: Catalogue, level: float) -> Common:
             | {"ln_bayes_factor_vs_gr": float(ln_b) if known else None},
             "adds_ln_bayes_factor": value - float(ln_b) if known else None,
         }
-    return Common(interval, factor, "", events, (catalogue.edges, masses))
+    reason = interval.not_bounded(catalogue.parameter.name)
+    return Common(interval, factor, reason, events, (catalogue.edges, masses))

@@ -28,6 +28,8 @@ _PEV = 1e-12 / PLANCK_TIMES_C  # an energy in peV, as an inverse wavelength in 1
 def _physical(columns: Mapping[str, Any], *, masses: bool) -> dict[str, Array]:
     names = (*DISTANCES[:1], *(MASSES if masses else ()))
     present = {name: numbers(columns[c]) for name in names if (c := find(name, columns))}
+    if column := find("logdistance", columns):  # LALInference's ln(D_L / Mpc)
+        present.setdefault("luminosity_distance", np.exp(numbers(columns[column])))
     if any(not name.endswith(("_source", "ratio", "distance")) for name in present):
         present = {name: value for name, value in present.items() if not name.endswith("_source")}
     if "luminosity_distance" not in present:

@@ -26,7 +26,7 @@ class Dirichlet:
 
     interval: Interval | None
     reason: str = ""
-    """Why there is no interval, if there is none."""
+    """Why there is no interval, or no limit."""
     events: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By event, in the order given: the result so far, with its errors, and that without it."""
 
@@ -104,12 +104,20 @@ def dirichlet(catalogue: Catalogue, level: float, rng: np.random.Generator) -> D
     errors[-1] = np.hypot(errors[-1], coarseness)
     names = ("median", "lower", "upper", "limit")[: 3 + one_sided]
 
-    def named(row: Array) -> dict[str, float]:
-        return dict(zip(names, map(float, row), strict=False))
+    def named(row: Array, ends: tuple[str, ...]) -> dict[str, float | None]:
+        pairs = zip(names, map(float, row), strict=False)
+        return {name: None if ends and name == "limit" else value for name, value in pairs}
 
-    rows = zip(catalogue.names.tolist(), so_far, errors, points(total - ln_likelihood), strict=True)
+    curves = np.cumsum(catalogue.ln_likelihood, axis=0)
+    ends, ends_without = map(catalogue.open_ends, (curves, curves[-1] - catalogue.ln_likelihood))
+    without = points(total - ln_likelihood)
     events = {
-        name: {"so_far": named(now), "so_far_errors": named(error), "without": named(without)}
-        for name, now, error, without in rows
+        name: {
+            "so_far": named(so_far[index], ends[index]),
+            "so_far_errors": named(errors[index], ends[index]),
+            "without": named(without[index], ends_without[index]),
+        }
+        for index, name in enumerate(catalogue.names.tolist())
     }
-    return Dirichlet(Interval.with_errors(so_far[-1], errors[-1], one_sided=one_sided), "", events)
+    interval = Interval.with_errors(so_far[-1], errors[-1], one_sided=one_sided).open_at(ends[-1])
+    return Dirichlet(interval, interval.not_bounded(catalogue.parameter.name), events)

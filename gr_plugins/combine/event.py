@@ -59,6 +59,8 @@ class Formula:
     nodes: Array
     cut_off: tuple[bool, bool] = (False, False)
     samples: None = None
+    misfit: bool = False
+    anchored: bool = False
 
     def status(self, x: Array) -> Array:
         return np.zeros(len(x), np.int8)
@@ -72,6 +74,8 @@ class Measurement:
     """The sampling prior, if it was on the parameter that is being combined."""
     ln_null: Estimate | None = None
     """ln L(GR) from stored evidences, in the curve's units."""
+    other_deviations: tuple[str, ...] = ()
+    """Those that keep the run away from GR, even where this one vanishes."""
     converted_from: str | None = None
     full_band: bool = False
 
@@ -151,7 +155,13 @@ def _checked_values(column: str, table: Table, prior: Any) -> Array:
 
 
 def measure(
-    event: Event, table: Table, parameter: Parameter, sign: int | None, rng: np.random.Generator
+    event: Event,
+    table: Table,
+    parameter: Parameter,
+    sign: int | None,
+    rng: np.random.Generator,
+    ln_null: Estimate | None,
+    other_deviations: tuple[str, ...],
 ) -> Measurement:
     name, prior = str(event.name), as_prior(event.sampling_prior)
     if isinstance(event.data, Formula):
@@ -180,8 +190,9 @@ def measure(
         )
     else:
         samples = Samples.from_posterior(parameter, prior, values, weights)
-    curve = fit_curve(samples, rng, gr_at_infinity=parameter.power < 0)
-    measurement = Measurement(name, curve, None if source else prior)
+    at_zero = None if other_deviations else ln_null
+    curve = fit_curve(samples, rng, gr_at_infinity=parameter.power < 0, ln_null=at_zero)
+    measurement = Measurement(name, curve, None if source else prior, ln_null, other_deviations)
     if source:
         full_band = bool(table.ours and table.ours.record["model"].endswith(_FULL_BAND))
         measurement = replace(measurement, converted_from=source.name, full_band=full_band)

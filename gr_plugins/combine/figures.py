@@ -1,12 +1,15 @@
 """The numbers that the methods report, each with its Monte Carlo error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ..arrays import Array
 from ..theories import Parameter
+
+_BINS = 20
+_FALL = 0.25  # of the likelihood's highest, below which it must end to give a bound
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Interval:
     upper: float
     limit: float | None
     errors: dict[str, float]
+    open_ends: tuple[str, ...] = ()
+    """The sides, "below" or "above", on which only the prior ends the posterior."""
 
     @classmethod
     def of(cls, points: Array, replicates: Any, *, one_sided: bool) -> Interval:
@@ -78,13 +83,39 @@ class Interval:
         by_name = dict(zip(names, map(float, errors), strict=False))
         return cls(median, lower, upper, limit if one_sided else None, by_name)
 
+    def open_at(self, ends: tuple[str, ...]) -> Interval:
+        """A prior is not a bound, so with an open end there is no limit."""
+        if not ends:
+            return self
+        errors = {name: error for name, error in self.errors.items() if name != "limit"}
+        return replace(self, limit=None, errors=errors, open_ends=ends)
+
+    def not_bounded(self, name: str) -> str:
+        """A clause that says so, if it is so."""
+        sides = " or ".join(self.open_ends)
+        return sides and f"the data do not bound {name} from {sides} in its prior's range"
+
     def __str__(self) -> str:
         return f"{self.median:.4g} ({self.lower:.4g} to {self.upper:.4g})"
 
 
 def interval_json(interval: Interval | None) -> dict[str, Any]:
     names = ("median", "lower", "upper", "limit", "errors")
-    return {name: getattr(interval, name, None) for name in names}
+    ends = list(interval.open_ends) if interval else None
+    return {name: getattr(interval, name, None) for name in names} | {"open_ends": ends}
+
+
+def across(low: float, high: float) -> Array:
+    """The points at which `open_ends` needs a likelihood."""
+    return np.linspace(low, high, 20 * _BINS + 1)[1::2]
+
+
+def open_ends(ln_likelihood: Array, low: float, high: float, power: float) -> tuple[str, ...]:
+    """The ends away from GR where the likelihood's mean in the outermost bin has not fallen off."""
+    means = np.exp(ln_likelihood - ln_likelihood.max()).reshape(_BINS, -1).mean(axis=1)
+    away = low < 0 or power < 0, high > 0 and power > 0
+    ends = zip(("below", "above"), away, means[[0, -1]], strict=True)
+    return tuple(side for side, far, end in ends if far and end >= _FALL * means.max())
 
 
 def value_points(parameter: Parameter, edges: Array, masses: Array, level: float) -> Array:

@@ -5,7 +5,7 @@ which stays right down to zero width. The outer one is a sum over a grid that cl
 posterior.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,7 +31,7 @@ class Hierarchical:
     reason: str = ""
     """Why there is no posterior, if there is none."""
     hyperparameters: dict[str, Interval] = field(default_factory=dict)
-    """Each `limit` is the 90% upper limit."""
+    """Each `limit` is the 90% point. For sigma it is a bound only if there are no `open_ends`."""
     predicted: Interval | None = None
     """The value of a new event."""
     events: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -137,12 +137,18 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
         predictions.append(_predicted(wide, cumulative @ normalised(ln_again)))
     ln_nulls = catalogue.ln_null - ln_peak
     factor = catalogue.bayes_factor(value := float(ln_sum(ln_posterior) - ln_nulls.sum()), factors)
+    factor = catalogue.if_null_is_gr(factor)
 
     joint = normalised(ln_posterior)
     hyperparameters = {
         name: Interval.of(row, [figures[index] for figures in again], one_sided=True)
         for index, (name, row) in enumerate(zip(model.axes, model.points(joint), strict=True))
     }
+    if "sigma" in model.axes:
+        ends = model.axes["sigma"].open_ends(
+            model.marginals(joint)[list(model.axes).index("sigma")]
+        )
+        hyperparameters["sigma"] = replace(hyperparameters["sigma"], open_ends=ends)
     others = ln_posterior[kept] - ln_integrals
     without = np.concatenate([model.points(on_grid(others[p], kept)) for p in _pieces(len(others))])
     ln_b_without = ln_sum(others, axis=1) - (ln_nulls.sum() - ln_nulls)

@@ -38,7 +38,9 @@ def independent(catalogue: Catalogue) -> Independent:
         kind = kinds.get(catalogue.null_status[index])
         alone = BayesFactor(float(own[index]), float(errors[index]), kind) if kind else None
         rest = float(own.sum() - own[index]) if factor.kind == "estimate" else None
-        events[name] = (alone or BayesFactor.none("its prior does not reach GR")).as_json() | {
+        events[name] = (
+            alone or BayesFactor.none("its likelihood at GR is not known")
+        ).as_json() | {
             "from": "stored evidences" if catalogue.null_from_evidence[index] else "Savage-Dickey",
             "without": {"ln_bayes_factor_vs_gr": rest},
         }

@@ -13,6 +13,14 @@ from ..priors import as_prior, describe
 from ..theories import Parameter
 from ..theories.registry import GR, known_parameters
 from .catalogue import CombinedPrior, some
+from .comparability import (
+    SETTINGS,
+    check_same_test,
+    other_deviations,
+    refuse_thinned_copies,
+    same_event,
+    span,
+)
 from .conversion import SOURCES
 from .event import Event, Measurement, locate, measure, recorded_prior, table_of
 from .names import find, key
@@ -71,7 +79,8 @@ def choose_parameter(name: str | None, tables: Sequence[Table]) -> Parameter:
             if find(key, known)
         )
         sampled = sampled or {key for key, prior in stored if prior and not prior.is_fixed}
-        found = sampled or {n for n in known if find(n, columns)}
+        spans = ((n, span(t, c)) for t in tables for n in known if (c := find(n, t.columns)))
+        found = sampled or {n for n, (low, high) in spans if low != high}
         if not found and any(find(source.name, columns) for source in SOURCES):
             found = {"lambda_g"}
         if not found and len({key(column) for column in columns}) <= 1:
@@ -93,6 +102,7 @@ class Entry:
     event: Event
     table: Table
     gr_against_noise: Estimate | None
+    other_deviations: tuple[str, ...]
 
 
 def read_entries(
@@ -120,7 +130,7 @@ def read_entries(
     if gr_runs:
         notes.append("the GR results are used only for their evidence.")
 
-    _check_same_test(pairs)
+    check_same_test({str(event.name): table for event, table in pairs}, parameter.name)
     doubted = {str(e.name): t.ours.record.get("cautions", []) for e, t in pairs if t.ours}
     if names := [name for name, cautions in doubted.items() if cautions]:
         notes.append(f"the runs of {some(names)} gave cautions, such as: {doubted[names[0]][0]}")
@@ -143,35 +153,19 @@ def read_entries(
         prior = next((choice for choice in order if choice is not None), None)
         gr = table.ours.gr_against_noise if table.ours else None
         gr = gr or gr_runs.get(table.ln_noise_evidence)
-        entries.append(Entry(replace(event, sampling_prior=prior), table, gr))
+        others = other_deviations(table, parameter.name)
+        entries.append(Entry(replace(event, sampling_prior=prior), table, gr, others))
     return parameter, entries, notes
 
 
-def _check_same_test(pairs: list[tuple[Event, Table]]) -> None:
-    """A_alpha means something else at another alpha, and ppe_beta at another power."""
-    for setting in _SETTINGS:
-        values = {
-            float(table.columns[setting][0]): event.name
-            for event, table in pairs
-            if setting in table.columns and find(setting, table.priors)
-        }
-        if len(values) > 1:
-            (one, first), (other, second), *_ = values.items()
-            raise InputError(
-                f"{first} has {setting} = {one:g} and {second} has {other:g}, so they are "
-                "different tests. Combine each by itself."
-            )
-
-
-_SETTINGS = ("alpha", "ppe_b", "ppe_a")
 _WANTED = {
     key(name)
     for name in (
-        *("weights", "ln_weights", "luminosity_distance", "alpha", "sign_a", "mass_1", "mass_2"),
+        *("weights", "ln_weights", "luminosity_distance", "logdistance", "mass_1", "mass_2"),
         *("chirp_mass", "total_mass", "mass_ratio", "symmetric_mass_ratio", "mass_1_source"),
         *("mass_2_source", "chirp_mass_source", "total_mass_source"),
         *(source.name for source in SOURCES),
-        *_SETTINGS,
+        *SETTINGS,
         "log_likelihood",
     )
 }
@@ -185,13 +179,13 @@ def _is_read_twice(event: Event, table: Table) -> bool:
 def _outline(event: Event, name: str | None) -> Table:
     """A thousand whole posteriors would not fit in memory. The other names stay, for messages."""
     table = table_of(event)
-    wanted = _WANTED | {key(n) for n in ([name] if name else known_parameters())}
+    wanted = _WANTED | {key(n) for n in (name or "", *known_parameters())}
     wanted |= {key(n) for n in table.ours.deviations} if table.ours else set()
     if table.ours and _is_read_twice(event, table):
         empty: Any = dict.fromkeys(("values", "ln_weights", "ln_own_prior"))
         deviations = {n: replace(each, **empty) for n, each in table.ours.deviations.items()}
         table = replace(table, ours=replace(table.ours, deviations=deviations))
-        wanted = set(map(key, _SETTINGS))
+        wanted = set(map(key, SETTINGS))
     names = list(table.columns)
     keep = {c for c in names if len(names) <= 3 or key(str(c)) in wanted}
     return replace(
@@ -204,13 +198,18 @@ def measure_all(
 ) -> list[Measurement]:
     measurements = []
     seen: dict[Any, str] = {}
+    foreign = {}
     for entry in entries:
         event = entry.event
         table = table_of(event) if _is_read_twice(event, entry.table) else entry.table
         with blaming(event.data if isinstance(event.data, str | Path) else event.name):
-            measurement = measure(event, table, parameter, sign, rng)
-        if entry.gr_against_noise and table.against_noise:
-            measurement = replace(measurement, ln_null=entry.gr_against_noise - table.against_noise)
+            gr, own = entry.gr_against_noise, table.against_noise
+            ln_null = gr - own if gr and own else None
+            measurement = measure(
+                event, table, parameter, sign, rng, ln_null, entry.other_deviations
+            )
+        if not table.ours and (samples := measurement.curve.samples):
+            foreign[measurement.name] = samples.strength
         marks = [
             table.ln_noise_evidence,
             *(table.ours.record.get("strain_ids", ()) if table.ours else ()),
@@ -220,11 +219,9 @@ def measure_all(
             marks.append(" ".join(f"{value:.4e}" for value in values))
         for mark in filter(None, marks):
             if seen.setdefault(mark, measurement.name) != measurement.name:
-                raise InputError(
-                    f"{seen[mark]} and {measurement.name} are the same event: they have the same "
-                    "data or samples. Leave one out."
-                )
+                raise same_event(seen[mark], measurement.name)
         measurements.append(measurement)
+    refuse_thinned_copies(foreign)
     return measurements
 
 

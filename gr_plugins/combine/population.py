@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..priors import as_prior, describe, support
 from .catalogue import Catalogue, CombinedPrior
-from .figures import histogram_quantiles
+from .figures import across, histogram_quantiles, open_ends
 
 _CELLS = {1: 200, 2: 44, 3: 24}  # along each axis, by the number of free hyperparameters
 
@@ -68,6 +68,14 @@ class _Axis:
     def ln_masses(self) -> Array:
         masses = np.ones(1) if self.fixed else np.diff(self._prior.cdf(self.edges))
         return np.log(np.maximum(masses, 1e-300))
+
+    def open_ends(self, masses: Array) -> tuple[str, ...]:
+        """For a hyperparameter that is zero under GR, from its posterior by cell."""
+        if self.fixed:
+            return ()
+        low, high = histogram_quantiles(self.edges, np.exp(self.ln_masses), [0.01, 0.99])
+        ln_likelihood = np.log(masses + 1e-300) - self.ln_masses
+        return open_ends(np.interp(across(low, high), self.middles, ln_likelihood), low, high, 1)
 
     def close_in(self, masses: Array) -> None:
         """New cells where the posterior is, with a margin for the result without one event."""

@@ -1,6 +1,7 @@
 """Tables of samples, with what their files say about them, from each format that users bring."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..inference.results import KEY, Hypothesis, hdf5_contents, stored_hypothesi
 from ..tables import read_table
 
 MOST_ROWS = 50_000_000
+_TABLE_ATTRIBUTE = re.compile("CLASS|VERSION|TITLE|NROWS|FIELD_.*")
 _EVIDENCES = ("log_bayes_factor", "log_evidence_err", "log_noise_evidence")
 
 
@@ -69,17 +71,17 @@ def read_samples(path: str | Path, table: str | None = None) -> Table:
 
 
 def _choose(names: list[str], wanted: str | None) -> str:
-    posteriors = [name for name in names if "prior" not in name.lower()]
-    if wanted is None and len(posteriors) == 1:
-        return posteriors[0]
-    if not posteriors:
+    if not names:
         raise InputError("there is no table of posterior samples in it. Give a result file.")
+    if wanted is None and len(names) == 1:
+        return names[0]
     if wanted is None:
-        raise InputError(f"it holds the tables {', '.join(posteriors)}. Choose one with --table.")
-    for name in names:
-        if wanted.lower() in (name.lower(), name.lower().removesuffix("_posterior")):
-            return name
-    raise InputError(f"there is no table {wanted}. {suggestion(wanted, posteriors)}")
+        raise InputError(f"it holds the tables {', '.join(names)}. Choose one with --table.")
+    spellings = {name.lower().removesuffix("_posterior"): name for name in names}
+    spellings |= {name.lower(): name for name in names}
+    if wanted not in names and wanted.lower() not in spellings:
+        raise InputError(f"there is no table {wanted}. {suggestion(wanted, names)}")
+    return wanted if wanted in names else spellings[wanted.lower()]
 
 
 def _texts(values: Any) -> list[str]:
@@ -120,27 +122,56 @@ def _whole(dataset: Any) -> Any:
     return dataset[()]
 
 
+def _tables(group: Any, *, follow_links: bool) -> dict[str, Any]:
+    """By path. PESummary can keep each analysis in a linked file, which links to no others."""
+    links: dict[str, Any] = {}
+    group.visititems_links(links.__setitem__)
+    nodes = {path: group[path] for path, link in links.items() if isinstance(link, h5py.HardLink)}
+    for path, link in links.items():
+        if follow_links and isinstance(link, h5py.ExternalLink):
+            nodes[path] = linked = _linked(Path(group.file.filename).parent, link)
+            inner = _tables(linked, follow_links=False) if isinstance(linked, h5py.Group) else {}
+            nodes |= {f"{path}/{name}": node for name, node in inner.items()}
+    return {
+        path: node
+        for path, node in nodes.items()
+        if (isinstance(node, h5py.Dataset) and node.dtype.names and node.size > 1)
+        or (isinstance(node, h5py.Group) and "parameter_names" in node)
+    }
+
+
+def _linked(folder: Path, link: Any) -> Any:
+    """Only from beside the metafile: the link's own folder is that of the machine that wrote it."""
+    path = folder / Path(link.filename).name
+    if not h5py.is_hdf5(path):
+        raise InputError(f"part of it is in the linked file {path.name}. Put that beside it.")
+    return h5py.File(path)[link.path]
+
+
 def _from_hdf5(file: Any, wanted: str | None) -> Table:
     root = file["data"] if "data/posterior" in file else file
     if isinstance(root.get("posterior"), h5py.Group):
         return _from_bilby_hdf5(root)
-    found = {}
-
-    def visit(path: str, node: Any) -> None:
-        compound = isinstance(node, h5py.Dataset) and node.dtype.names and node.size > 1
-        if compound or (isinstance(node, h5py.Group) and "parameter_names" in node):
-            parts = [part for part in path.split("/") if part != "posterior_samples"]
-            found["/".join(parts) or path] = node
-
-    file.visititems(visit)
-    # A metafile has other tables too, such as PSDs and injections.
-    found = {k: v for k, v in found.items() if "posterior_samples" in v.name} or found
-    node = found[_choose(list(found), wanted)]
+    tables = _tables(file, follow_links=True)
+    # A metafile has other tables too, such as PSDs, and GWTC-1's files have samples of the prior.
+    paths = [path for path in tables if "posterior_samples" in path] or [
+        path for path in tables if not path.lower().endswith("prior")
+    ]
+    labels = {
+        "/".join(part for part in path.split("/") if part != "posterior_samples") or path: path
+        for path in paths
+    }
+    node = tables[labels[_choose(list(labels), wanted)]]
     if isinstance(node, h5py.Group):
         columns = _named_columns(node["parameter_names"][()], _whole(node["samples"]))
     else:
         rows = _whole(node)
-        columns = {name: rows[name] for name in rows.dtype.names}
+        fixed = {  # LALInference keeps its fixed parameters as attributes
+            name: np.broadcast_to(value, len(rows))
+            for name, value in node.attrs.items()
+            if _number(value) is not None and not _TABLE_ATTRIBUTE.fullmatch(name)
+        }
+        columns = fixed | {name: rows[name] for name in rows.dtype.names}
     analytic = node.parent.get("priors/analytic")
     return Table(columns, hdf5_contents(analytic) if isinstance(analytic, h5py.Group) else {})
 

@@ -16,6 +16,7 @@ from ..priors import support
 from ..theories import Parameter
 
 FEWEST = 20
+_FEWEST_EFFECTIVE = 50
 
 
 def prior_exposure(parameter: Parameter, prior: Any, strength: Array) -> Array:
@@ -71,7 +72,14 @@ class Samples:
         else:
             variance = np.bincount(index, (weights * cluster_weights)[kept])
         sums = (np.concatenate([[0], np.cumsum(terms)]) for terms in (merged, variance))
-        return cls(unique, next(sums), next(sums), exposure, explored)
+        samples = cls(unique, next(sums), next(sums), exposure, explored)
+        if (size := samples.effective_size) < min(_FEWEST_EFFECTIVE, len(unique) / 2):
+            raise InputError(
+                f"the weights leave an effective number of samples of {size:.0f}, out of "
+                f"{len(unique):,}, and at least {_FEWEST_EFFECTIVE} are needed. Check the weights, "
+                "or sample again."
+            )
+        return samples
 
     @classmethod
     def from_posterior(

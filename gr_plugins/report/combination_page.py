@@ -34,8 +34,7 @@ def write_combination(combination: Combination, outdir: Path, command: str | Non
         shutil.rmtree(drafts, ignore_errors=True)
         if command:
             write_combination_page(combination, drafts, command)
-        data = {"format_version": 1, **combination.as_json()}
-        write_text(drafts / _JSON, json.dumps(data, indent=1))
+        write_text(drafts / _JSON, json.dumps(combination.as_json(), indent=1))
         remove_combination(outdir)
         for draft in sorted(drafts.iterdir(), key=lambda path: path.name == _JSON):
             draft.replace(outdir / draft.name)
@@ -99,7 +98,8 @@ def conclusion(combination: Combination) -> str:
         unit = f" {combination.parameter.unit}".rstrip()
         between = f"{name} lies between {interval.lower:.4g} and {interval.upper:.4g}{unit} at 90%"
         bound = between if found else limit_line(combination, interval).strip() or between
-        clauses.append(f"if it is shared, {bound} under the prior {combination.prior}")
+        bound = f"{shared.reason}," if interval.open_ends else f"{bound} under the prior"
+        clauses.append(f"if it is shared, {bound} {combination.prior}")
     elif shared:
         clauses.append(f"no shared value can be given, because {shared.reason}")
     return f"{start}, {'; '.join(clauses)}." if clauses else f"{start}, no method gives an answer."
@@ -131,7 +131,11 @@ def _checks(combination: Combination) -> Section:
         (
             event.name,
             f"{event.curve.samples.effective_size:,.0f}" if event.curve.samples else "exact",
-            "from the GR run's evidence" if from_evidence else reached[status],
+            "from the GR run's evidence"
+            if from_evidence
+            else "not known"
+            if event.other_deviations
+            else reached[status],
             "yes" if pressed else "no",
         )
         for event, status, from_evidence, pressed in zip(

@@ -78,11 +78,11 @@ def _dirichlet(combination: Combination, events: dict[str, dict[str, Any]]) -> F
     panel = figure.add_axes((0.13, 0.14, 0.84, 0.82))
     count = np.arange(1, len(events) + 1)
     labels = {"upper": "95% point", "median": "median", "lower": "5% point"}
-    if combination.catalogue.prior.one_sided:
+    if [*events.values()][-1]["so_far"].get("limit") is not None:
         labels = {"limit": f"{100 * combination.level:g}% limit"}
     for key, label in labels.items():
         value, error = np.array(
-            [(e["so_far"][key], e["so_far_errors"][key]) for e in events.values()]
+            [(e["so_far"][key], e["so_far_errors"][key]) for e in events.values()], float
         ).T
         if parameter.power < 0:
             value, error = np.log10(value), error / value / np.log(10)

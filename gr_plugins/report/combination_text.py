@@ -40,8 +40,8 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
     def add(name: str, method: Any, values: str, assumption: str = "") -> None:
         factor = getattr(method, "ln_bayes_factor", None)
         rows.append((f"{name}: {assumption or method.assumption}", values, str(factor or "")))
-        if reason := getattr(method, "reason", "") or (factor and factor.reason):
-            reasons.append(f"{name}: {reason}.")
+        found = dict.fromkeys([getattr(method, "reason", ""), factor and factor.reason])
+        reasons.extend(f"{name}: {reason}." for reason in found if reason)
 
     for name in ("dirichlet", "common"):
         if method := getattr(combination, name):
@@ -51,12 +51,14 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
     if population := combination.hierarchical:
         lines = [
             f"sigma < {interval.limit:.3g} ± {interval.errors['limit']:.1g} at 90%"
-            if name == "sigma" and interval.lower < 0.2 * interval.upper
+            if name == "sigma" and not interval.open_ends and interval.lower < 0.2 * interval.upper
             else f"{name} {_interval(interval)}"
             for name, interval in population.hyperparameters.items()
         ]
         lines += [f"next event {population.predicted}"] if population.predicted else ["none"]
         add("hierarchical", population, "\n".join(lines))
+        unbounded = (each.not_bounded(name) for name, each in population.hyperparameters.items())
+        reasons += [f"hierarchical: {clause}." for clause in unbounded if clause]
         priors = ", ".join(f"{name} ~ {prior}" for name, prior in population.priors.items())
         reasons.append(f"hierarchical: a population of {population.variable}, with {priors}.")
     if (graviton := combination.reinterpretation) and graviton.common:
@@ -67,7 +69,7 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
         )
         reasons += [f"reinterpretation: the prior is {graviton.prior}.", *graviton.notes]
     headers = "Method, and what it assumes", "Median (5% to 95%)", "ln B against GR"
-    return Table(headers, rows), [*reasons, *combination.notes]
+    return Table(headers, rows), list(dict.fromkeys([*reasons, *combination.notes]))
 
 
 def event_table(combination: Combination) -> Table | None:

@@ -54,7 +54,7 @@ def prior_table(name: str, answers: Sequence[Answer], interval: str, limit: str)
         [
             *(describe(each.prior), each.ln_bayes_factor or "", f"{each.interval.median:.3g}"),
             f"{each.interval.lower:.3g} to {each.interval.upper:.3g}",
-            *([f"{each.interval.limit:.3g}"] if one_sided else []),
+            *["none" if each.interval.limit is None else f"{each.interval.limit:.3g}"] * one_sided,
         ]
         for each in answers
     ]
