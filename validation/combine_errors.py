@@ -4,7 +4,8 @@
 
 Each case is ten events of 5,000 samples, drawn afresh for each of 20 seeds. The events share one
 likelihood, which is the hardest case, since any bias then adds up. For each figure the table has
-the rms of its distance from the exact value, by quadrature, and that over its rms reported error.
+its scatter and, after the bar, its rms distance from the exact value by quadrature. Both are in
+units of its rms reported error.
 """
 
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 from bilby.core.prior import Uniform
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid, trapezoid
+from scipy.signal import fftconvolve
 
 from gr_plugins.combine import combine
 
@@ -36,42 +38,82 @@ CASES = {
 }
 
 
-def quantiles(density, levels):
-    cumulative = cumulative_trapezoid(density, X, initial=0)
-    return np.interp(levels, cumulative / cumulative[-1], X)
+MU, SIGMA = Uniform(-4, 4), Uniform(0, 2)
+HEADERS = {
+    "common": ("ln B", "5%", "50%", "95%"),
+    "dirichlet": ("5%", "50%", "95%"),
+    "independent": ("ln B",),
+    "hierarchical": ("ln B", "mu 5%", "mu 95%", "sigma 90%"),
+}
 
 
-def scatter_and_error(likelihood, events, size):
-    ratio = likelihood / likelihood[len(X) // 2]
-    exact = [
-        np.log(trapezoid(ratio**events, X) / 20),
-        events * np.log(trapezoid(ratio, X) / 20),
-        *quantiles(ratio**events, [0.05, 0.5, 0.95]),
+def quantiles(density, levels, x=X):
+    cumulative = cumulative_trapezoid(density, x, initial=0)
+    return np.interp(levels, cumulative / cumulative[-1], x)
+
+
+def exact_population(ratio, events):
+    x, ratio = X[::5], ratio[::5]
+    inside, sigmas = np.abs(x) <= MU.maximum, np.geomspace(1e-5, SIGMA.maximum, 400)
+    kernels = (np.exp(-((x / sigma) ** 2) / 2) for sigma in sigmas)
+    joint = np.array([fftconvolve(ratio, k / k.sum(), "same")[inside] for k in kernels]) ** events
+    of_mu, of_sigma = trapezoid(joint, sigmas, axis=0), trapezoid(joint, x[inside])
+    return [
+        np.log(trapezoid(of_sigma, sigmas) / MU.width / SIGMA.width),
+        *quantiles(of_mu, [0.05, 0.95], x[inside]),
+        quantiles(of_sigma, 0.9, sigmas),
     ]
+
+
+def exact_figures(likelihood, events):
+    ratio = likelihood / likelihood[len(X) // 2]
+    shared = quantiles(ratio**events, [0.05, 0.5, 0.95])
+    return [
+        *(np.log(trapezoid(ratio**events, X) / 20), *shared, *shared),
+        events * np.log(trapezoid(ratio, X) / 20),
+        *exact_population(ratio, events),
+    ]
+
+
+def figures(result):
+    """Each with its error, in the order of HEADERS."""
+
+    def factor(method):
+        assert method.ln_bayes_factor.kind == "estimate", method.ln_bayes_factor
+        return method.ln_bayes_factor.value, method.ln_bayes_factor.error
+
+    def points(interval, names=("lower", "median", "upper")):
+        return [(getattr(interval, name), interval.errors[name]) for name in names]
+
+    population = result.hierarchical.hyperparameters
+    return [
+        *(factor(result.common), *points(result.common.interval)),
+        *(*points(result.dirichlet.interval), factor(result.independent)),
+        *(factor(result.hierarchical), *points(population["mu"], ("lower", "upper"))),
+        *points(population["sigma"], ("limit",)),
+    ]
+
+
+def over_the_errors(likelihood, events, size):
+    """Each figure's scatter, and its rms distance from the exact value, over its rms error."""
     found = []
     for seed in range(SEEDS):
         samples = quantiles(likelihood, np.random.default_rng(seed).random((events, size)))
-        result = combine(
-            samples, sampling_prior=Uniform(-10, 10), methods=["common", "independent"], seed=seed
-        )
-        factors = result.common.ln_bayes_factor, result.independent.ln_bayes_factor
-        assert {factor.kind for factor in factors} == {"estimate"}, factors
-        interval, points = result.common.interval, ("lower", "median", "upper")
-        found.append(
-            [(factor.value, factor.error) for factor in factors]
-            + [(getattr(interval, name), interval.errors[name]) for name in points]
-        )
+        priors = {"sampling_prior": Uniform(-10, 10), "mu_prior": MU, "sigma_prior": SIGMA}
+        found.append(figures(combine(samples, **priors, seed=seed)))
     values, errors = np.moveaxis(found, -1, 0)
-    return np.sqrt(np.mean((values - exact) ** 2, axis=0)), np.sqrt(np.mean(errors**2, axis=0))
+    distance = np.sqrt(np.mean((values - exact_figures(likelihood, events)) ** 2, axis=0))
+    return np.array([values.std(axis=0, ddof=1), distance]) / np.sqrt(np.mean(errors**2, axis=0))
 
 
 if __name__ == "__main__":
     events, size = map(int, [*sys.argv[1:3], *(10, 5000)[len(sys.argv) - 1 :]])
-    print(f"{'':14}", *(f"{h:>15}" for h in ("ln B common", "independent", "5%", "50%", "95%")))
-    worst = 0
+    print(" " * 13, *(f"{method:{10 * len(h) - 1}.9}" for method, h in HEADERS.items()))
+    print(" " * 13, *(f"{header:9}" for headers in HEADERS.values() for header in headers))
+    worst = np.zeros(2)
     for name in sys.argv[3:] or CASES:
-        scatter, error = scatter_and_error(CASES[name], events, size)
-        cells = (f"{s:8.2g} ({s / e:4.2f})" for s, e in zip(scatter, error, strict=True))
-        print(f"{name:14}", *cells, flush=True)
-        worst = max(worst, *scatter / error)
-    sys.exit(f"an error is too small by {worst:.2f}" if worst > WORST else 0)
+        ratios = over_the_errors(CASES[name], events, size)
+        print(f"{name:13}", *("{:.2f}|{:.2f}".format(*pair) for pair in ratios.T), flush=True)
+        worst = np.maximum(worst, ratios.max(axis=1))
+    print("At worst, the scatter is {:.2f} errors, and the distance {:.2f}.".format(*worst))
+    sys.exit(int(worst[0] > WORST))

@@ -94,7 +94,8 @@ class Catalogue:
         low, high = self.prior.low, self.prior.high
         # GR's own end of a one-sided prior is no arbitrary cut.
         ends = np.array([low > 0 < self.parameter.power or low < 0, high != 0])
-        return np.array([np.any(ends & event.curve.cut_off) for event in self.events])
+        curves = (event.curve for event in self.events)
+        return np.array([np.any(ends & c.cut_off & (c.nodes[[0, -1]] != 0)) for c in curves])
 
     def _make_grid(self) -> None:
         """Fine where any event's likelihood is, and finest where their product peaks."""

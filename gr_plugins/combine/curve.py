@@ -143,9 +143,11 @@ def fit_curve(
     values, slopes = model.evaluate(model.basis(nodes), fit.coefficients)
     draws = rng.normal(size=(len(fit.precision), REPLICATES))
     noise = np.clip(slopes @ np.linalg.solve(np.linalg.cholesky(fit.precision).T, draws), -3, 3).T
+    bias = slopes @ fit.bias
     if model.features:
-        shifts, bias = sharpened.location_errors(nodes, REPLICATES, rng)
-        noise = np.where(np.abs(shifts) > 3, 0, noise) + shifts + _SHARED_DRAWS * bias
+        shifts, blunting = sharpened.location_errors(nodes, REPLICATES, rng)
+        noise, bias = np.where(np.abs(shifts) > 3, 0, noise) + shifts, bias + blunting
+    noise += _SHARED_DRAWS * np.clip(bias, -1, 1)
 
     known, cut_off = [first, last], [False, False]
     peak = np.interp(np.clip(nodes, first, last), nodes, values).max()

@@ -62,6 +62,12 @@ class Fit:
     coefficients: Array
     precision: Array
 
+    @property
+    def bias(self) -> Array:
+        """How far the penalty would pull the coefficients, if these were the true ones."""
+        pull = self.model.penalty(self.stiffness) @ self.coefficients
+        return np.linalg.solve(self.precision, pull)
+
 
 def fit(model: Model, stiffness: float, bins: Bins, basis: Array, start: Array | None) -> Fit:
     """By Newton's method. `basis` is the model's, at the bins' middles."""
