@@ -147,7 +147,7 @@ def fit_curve(
     if model.features:
         shifts, blunting = sharpened.location_errors(nodes, REPLICATES, rng)
         noise, bias = np.where(np.abs(shifts) > 3, 0, noise) + shifts, bias + blunting
-    noise += _SHARED_DRAWS * np.clip(bias, -1, 1)
+    noise += _SHARED_DRAWS * np.clip(bias, -1, 1) + sharpened.choice_errors(nodes, REPLICATES, rng)
 
     known, cut_off = [first, last], [False, False]
     peak = np.interp(np.clip(nodes, first, last), nodes, values).max()

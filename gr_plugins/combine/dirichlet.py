@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..inference.weights import ln_sum
-from .catalogue import Catalogue
+from .catalogue import Catalogue, cell_means
 from .figures import Interval, histogram_quantiles, interval_json, spread, value_points
 from .samples import Samples
 
@@ -34,16 +34,20 @@ class Dirichlet:
         return {**interval_json(self.interval), "reason": self.reason, "events": self.events}
 
 
-def _bin_edges(catalogue: Catalogue, samples: list[Samples]) -> Array:
+def _pooled_exposure(x: Array, samples: list[Samples]) -> Array:
+    exposure = np.zeros(len(x))
+    for event in samples[:: len(samples) // 20 + 1]:
+        own = event.exposure(np.clip(x, *event.explored))
+        exposure += (own - own[0]) / max(np.ptp(event.exposure(event.quantiles([0, 1]))), 1e-300)
+    return exposure
+
+
+def _bin_edges(catalogue: Catalogue, samples: list[Samples], exposure: Array) -> Array:
     """Bins of equal sampling-prior mass, in which the pseudo-count favours none over another.
 
     They are as fine as the joint posterior needs, unless the counts' noise would swamp it.
     """
     x, prior = catalogue.edges, catalogue.prior
-    exposure = np.zeros(len(x))
-    for event in samples[:: len(samples) // 20 + 1]:
-        own = event.exposure(np.clip(x, *event.explored))
-        exposure += (own - own[0]) / max(np.ptp(event.exposure(event.quantiles([0, 1]))), 1e-300)
     masses = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
     joint = histogram_quantiles(x, masses, [1e-5, 0.05, 0.95, 1 - 1e-5])
     reach = [*samples[0].quantiles([1e-5, 1 - 1e-5]), *joint]
@@ -52,7 +56,9 @@ def _bin_edges(catalogue: Catalogue, samples: list[Samples]) -> Array:
     first, last, below, above = np.interp([low, high, *joint[1:3]], x, exposure)
     if not last > first:
         return np.array([])
-    width = min((last - first) / 40, (above - below) / 6)
+    tenths = histogram_quantiles(exposure, masses, np.linspace(0.05, 0.95, 10))
+    densest_half = np.min(tenths[5:] - tenths[:5])  # of several modes, the narrow one decides
+    width = min((last - first) / 40, (above - below) / 6, densest_half / 2)
     trial = np.interp((above + below) / 2 + np.array([-0.5, 0.5]) * width, exposure, x)
     noise = sum(1 / max(event.binned(trial)[0][0], 1) for event in samples)
     width = min(width * max(noise / 0.5, 1), (above - below) / 1.5)
@@ -61,9 +67,22 @@ def _bin_edges(catalogue: Catalogue, samples: list[Samples]) -> Array:
     return np.unique([low, *np.clip(inner, low, high), high])
 
 
+def _in_bins(catalogue: Catalogue, bins: Array, exposure: Array) -> Array:
+    """The ln L that the histograms would give with no noise, if the smooth curves are right."""
+    x, ln_cells = catalogue.edges, cell_means(catalogue.ln_likelihood)
+    masses = np.exp(ln_cells - ln_cells.max(axis=1, keepdims=True)) * np.diff(exposure)
+    edges = np.interp(bins, x, exposure)
+    cumulative = np.cumulative_sum(masses, axis=1, include_initial=True)
+    means = np.diff([np.interp(edges, exposure, row) for row in cumulative]) / (
+        np.diff(edges) + 1e-300
+    )
+    return np.log(np.maximum(means, 1e-300)).sum(axis=0)
+
+
 def dirichlet(catalogue: Catalogue, level: float, rng: np.random.Generator) -> Dirichlet:
     samples = [event.curve.samples for event in catalogue.events if event.curve.samples]
-    bins = _bin_edges(catalogue, samples)
+    pooled = _pooled_exposure(catalogue.edges, samples)
+    bins = _bin_edges(catalogue, samples, pooled)
     smooth_trouble = catalogue.trouble(catalogue.posterior(catalogue.ln_likelihood.sum(axis=0)))
     if smooth_trouble or len(bins) < 3:
         return Dirichlet(None, smooth_trouble or "the events' sampling priors do not overlap")
@@ -97,9 +116,8 @@ def dirichlet(catalogue: Catalogue, level: float, rng: np.random.Generator) -> D
     )
     # What the bins' width alone does to the smooth posterior is an error too.
     smooth = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
-    in_bins = np.diff(np.interp(bins, x, np.append(0, np.cumsum(smooth))))
-    binned = np.log(in_bins + 1e-300) - np.log(np.bincount(bin_of, prior) + 1e-300)
-    coarseness = points(binned) - value_points(catalogue.parameter, x, smooth, level)
+    coarseness = points(_in_bins(catalogue, bins, pooled))
+    coarseness -= value_points(catalogue.parameter, x, smooth, level)
     one_sided, errors = catalogue.prior.one_sided, spread(draws)
     errors[-1] = np.hypot(errors[-1], coarseness)
     names = ("median", "lower", "upper", "limit")[: 3 + one_sided]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import expit, xlogy
 
 from ..arrays import Array
 from ..inference.weights import normalised, quantile
@@ -21,6 +21,7 @@ _SIGNIFICANT: dict[Kind, float] = {"step": 16, "cusp": 10, "peak": 22}
 _COST_OF_A_PLACE: dict[Kind, float] = {"step": 6, "cusp": 2, "peak": 4}
 _MISFIT = 40
 _MOST_FEATURES = 8
+_ROUNDINGS = (0.15, 0.3, 0.45)  # as shares of the samples, to either side
 _LOCAL_SIZES = (0.1, 0.3, 1.0, 3.0)
 
 
@@ -30,28 +31,49 @@ class Sharpened:
     bins: Bins
     misfit: bool
     """Whether some stretch still holds far more or fewer samples than the curve says."""
+    rivals: list[tuple[float, Fit]]
+    """The fits with a feature fewer or more, each after the deviance by which it lost."""
+
+    def choice_errors(self, x: Array, count: int, rng: Any) -> Array:
+        """Draws of what ln L would change by, had the closest call gone the other way."""
+        if not self.rivals:
+            return np.zeros((count, len(x)))
+        margin, rival = min(self.rivals, key=lambda pair: pair[0])
+        change = rival.ln_likelihood(x) - self.fit.ln_likelihood(x)
+        return rng.normal(size=(count, 1)) * np.clip(change, -1, 1) * np.sqrt(expit(-margin / 4))
 
     def location_errors(self, x: Array, count: int, rng: Any) -> tuple[Array, Array]:
-        """Draws of what the steps' uncertain places do to ln L, and the likely bias at cusps.
+        """Draws of what the features' uncertain places do to ln L, and the likely bias at cusps.
 
         A cusp fitted a little to either side of its place is too blunt there, in every event.
         """
-        model, y = self.fit.model, self.fit.model.y(x)
-        draws, bias = np.zeros((count, len(x))), np.zeros(len(x))
+        model, bins, coefficients = self.fit.model, self.bins, self.fit.coefficients
+        both = np.append(x, bins.middles)
+        y, (ln_likelihood, slopes) = model.y(both), model.evaluate(model.basis(both), coefficients)
+        at_x, in_bins = slice(len(x)), slice(len(x), None)
+        mean = bins.mean(ln_likelihood[in_bins])
+        draws, bias = np.zeros((count, len(x))), np.zeros(len(both))
         for index, feature in enumerate(model.features):
             if feature.kind == "peak":
                 continue
-            places, chances = _places(self.fit, self.bins, index)
-            sizes = self.fit.coefficients[model.starts[index] : model.starts[index + 1]]
+            places, chances = _places(self.fit, bins, index)
+            drawn = rng.choice(places, (count, 1), p=chances)
+            sizes = coefficients[model.starts[index] : model.starts[index + 1]]
             if feature.kind == "step":
-                drawn = rng.choice(places, (count, 1), p=chances)
-                draws += sizes[0] * ((y > drawn).astype(float) - (y > feature.place))
-            else:
-                error = np.ptp(quantile(places, chances, [0.16, 0.84])) / 2 + feature.width / 10
-                left, tip, right = feature.columns(feature.place + error * np.arange(-1, 2)) @ sizes
-                blunting = min(abs(tip - (left + right) / 2), 0.5)
-                bias += blunting * np.exp(-np.abs(y - feature.place) / (4 * error))
-        return draws, bias
+                draws += sizes[0] * ((y[at_x] > drawn).astype(float) - (y[at_x] > feature.place))
+                continue
+            moved = [feature.columns(y + feature.place - place) @ sizes for place in drawn]
+            moved = moved - feature.columns(y) @ sizes
+            # The rest of the curve would follow, and take up most of the change.
+            followed = np.linalg.solve(
+                self.fit.precision, slopes[in_bins].T * mean @ moved[:, in_bins].T
+            )
+            draws += np.clip(moved[:, at_x] - (slopes[at_x] @ followed).T, -1, 1)
+            error = np.ptp(quantile(places, chances, [0.16, 0.84])) / 2 + feature.width / 10
+            left, tip, right = feature.columns(feature.place + error * np.arange(-1, 2)) @ sizes
+            blunting = min(abs(tip - (left + right) / 2), 0.5)
+            bias += blunting * np.exp(-np.abs(y - feature.place) / (4 * error))
+        return draws, bias[at_x] - np.average(bias[in_bins], weights=mean)
 
 
 def _gains(
@@ -227,6 +249,18 @@ class _Search:
             start = np.append(current.coefficients, np.zeros(len(feature.sizes)))
         return without.score, fits_by_stiffness(model, bins, start), bins
 
+    def _rounded_score(self, current: Fit, feature: Feature, sharp: Fit, bins: Bins) -> float:
+        """A cusp is also a cheap way to bend a smooth curve, so it must beat its rounded self."""
+        place, scores = current.model.x(feature.place), []
+        peaked = any(each.kind == "peak" for each in current.model.features)
+        for share in _ROUNDINGS if feature.kind != "peak" else ():
+            nearby = self._around(place, np.array([-share, share]) * self._samples.effective_size)
+            rounding = max(np.ptp(current.model.y(nearby)) / 2, feature.width)
+            model = current.model.plus(replace(feature, rounding=rounding))
+            start = sharp.coefficients if peaked else None
+            scores.append(fit(model, sharp.stiffness, bins, model.basis(bins.middles), start).score)
+        return min(scores, default=np.inf)
+
     def tried(self, current: Fit, feature: Feature) -> tuple[float, list[Fit], Bins]:
         """What the feature saves at its best place and size, and the fits with it."""
         before, fits, bins = self._with(current, feature)
@@ -238,6 +272,7 @@ class _Search:
             feature = self._feature(current.model, feature.kind, place)
             before, fits, bins = self._with(current, feature)
         best = best_of(fits)
+        over_rounded = self._rounded_score(current, feature, best, bins) - best.score
         if feature.kind == "cusp":
             model, first = current.model.plus(replace(feature, root=True)), current.model.starts[-1]
             start = np.insert(best.coefficients, first + 1, 0)
@@ -254,18 +289,22 @@ class _Search:
             best = freer
         if best is not best_of(fits):
             fits = fits_by_stiffness(best.model, bins, best.coefficients)
-        return before - best_of(fits).score - _COST_OF_A_PLACE[feature.kind], fits, bins
+        saved = before - best_of(fits).score - _COST_OF_A_PLACE[feature.kind]
+        return min(saved, over_rounded), fits, bins
 
 
 def sharpen(fits: list[Fit], samples: Samples, edges: Array, anchor: Anchor | None) -> Sharpened:
     """Adds features to these fits of a smooth model, the most needed first, while they pay."""
     search = _Search(samples, edges, anchor)
     bins = search.bins(fits[0].model)
+    rivals: list[tuple[float, Fit]] = []
     while True:
         best = best_of(fits)
         candidates, worst = search.candidates(fits, bins)
         full = len(best.model.features) == _MOST_FEATURES
         trials = [search.tried(best, each) for each in candidates if not full]
         if not any(saved > 0 for saved, *_ in trials):
-            return Sharpened(best, bins, bool(worst > _MISFIT))
-        _, fits, bins = max(trials, key=lambda trial: trial[0])
+            rivals += [(-saved, best_of(others)) for saved, others, _ in trials]
+            return Sharpened(best, bins, bool(worst > _MISFIT), rivals)
+        saved, fits, bins = max(trials, key=lambda trial: trial[0])
+        rivals.append((saved, best))

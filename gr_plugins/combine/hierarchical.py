@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import ndtr
 
 from ..arrays import Array
 from ..inference.weights import ln_sum, normalised
@@ -98,6 +99,23 @@ def _converged_posterior(model: PopulationGrid, likelihoods: Array) -> Array:
     return ln_posterior
 
 
+def _with_narrow_modes(model: PopulationGrid, likelihoods: Array, catalogue: Catalogue) -> Array:
+    """Sharp curves can give a mode too narrow for the grid to find. The common value shows where."""
+    shared = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
+    means = histogram_quantiles(catalogue.edges, shared, ndtr(np.linspace(-3, 3, 13)))
+    if {"mu", "sigma"} <= model.axes.keys():
+        model.axes["mu"].add(means)
+        narrowest = np.diff(means).min() * np.sqrt(len(likelihoods))
+        model.axes["sigma"].add(narrowest * 2.0 ** np.arange(-1, 6))
+    ln_posterior = _ln_posterior(model, likelihoods)
+    for _ in range(8):
+        pairs = zip(model.axes.values(), model.marginals(normalised(ln_posterior)), strict=True)
+        if not sum(axis.split(masses) for axis, masses in pairs):
+            break
+        ln_posterior = _ln_posterior(model, likelihoods)
+    return ln_posterior
+
+
 def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     model, parameter = PopulationGrid(catalogue, population), catalogue.parameter
     variable = parameter.name + ("" if parameter.power == 1 else f"^{parameter.power:g}")
@@ -106,6 +124,8 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     likelihoods = _likelihoods(catalogue.ln_likelihood, ln_peak)
 
     ln_posterior = _converged_posterior(model, likelihoods)
+    if len(catalogue.sharp):
+        ln_posterior = _with_narrow_modes(model, likelihoods, catalogue)
 
     # From here on, only the points that matter, with or without any one event.
     depth = np.inf if len(likelihoods) < 30 else 20

@@ -62,6 +62,9 @@ class Fit:
     coefficients: Array
     precision: Array
 
+    def ln_likelihood(self, x: Array) -> Array:
+        return self.model.evaluate(self.model.basis(x), self.coefficients)[0]
+
     @property
     def bias(self) -> Array:
         """How far the penalty would pull the coefficients, if these were the true ones."""

@@ -15,6 +15,7 @@ from .catalogue import Catalogue, CombinedPrior
 from .figures import across, histogram_quantiles, open_ends
 
 _CELLS = {1: 200, 2: 44, 3: 24}  # along each axis, by the number of free hyperparameters
+_MOST_DOUBT = 0.01  # of the posterior, in one cell
 
 
 def gaussian_cdf(x: Array, mu: Array, sigma: Array) -> Array:
@@ -91,6 +92,22 @@ class _Axis:
         margin = np.add.outer([low, high], np.outer([-1, 1], [0.1, 0.3, 1]).ravel() * (high - low))
         outer = np.clip([*self._coarse, *margin.ravel()], *self._coarse[[0, -1]])
         self.edges = np.unique([*outer[(outer < low) | (outer > high)], *even, *by_mass])
+
+    def add(self, edges: Array) -> None:
+        if not self.fixed:
+            self.edges = np.unique([*self.edges, *np.clip(edges, *self.edges[[0, -1]])])
+
+    def split(self, masses: Array) -> bool:
+        """Divides the cells whose middles may not speak for them. Returns whether there were any."""
+        if self.fixed or len(masses) > 3 * self._cells:
+            return False
+        prior = np.exp(self.ln_masses)
+        likelihood = np.pad(masses / prior, 1, "edge")
+        change = np.abs(np.diff(likelihood))
+        doubt = np.maximum(change[1:], change[:-1]) * prior
+        worst = np.argsort(-doubt)[: self._cells // 3]
+        self.add(middles := self.middles[worst[doubt[worst] > _MOST_DOUBT]])
+        return bool(len(middles))
 
 
 def _truncation(catalogue: Catalogue, overflows: bool) -> tuple[float | None, float | None]:

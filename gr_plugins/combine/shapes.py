@@ -44,6 +44,8 @@ class Feature:
     """The prior standard deviation of its B-splines' coefficients."""
     root: bool = False
     """Whether a cusp may be as sharp as a square root."""
+    rounding: float = 0
+    """The distance over which a step or a cusp is smoothed, to test whether it is one."""
 
     @property
     def _spacing(self) -> float:
@@ -52,6 +54,9 @@ class Feature:
     def columns(self, y: Array) -> Array:
         z = (y - self.place) / self.width
         match self.kind:
+            case "step" | "cusp" if self.rounding:
+                bend = np.hypot(z, self.rounding / self.width)
+                shapes = [z / bend / 2, bend] if self.kind == "step" else [bend]
             case "step":
                 shapes = [z > 0, np.abs(z)]
             case "cusp":
