@@ -1,19 +1,25 @@
 """The methods, against closed forms and quadrature."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from bilby.core.prior import LogUniform, Normal, PowerLaw, Uniform
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid, trapezoid
+from scipy.signal import fftconvolve
 from scipy.special import logsumexp
 
 from gr_plugins import InputError
 from gr_plugins.combine import Event, Population, combine
+from gr_plugins.report.combination_page import conclusion
+from gr_plugins.report.combination_text import method_table
 from gr_plugins.theories import Binary
 from gr_plugins.theories.dispersion import equivalent_dchi_2
 
 WIDE = Uniform(-20, 20)
+UNIT = np.random.default_rng(0).normal(size=5000)
 LEVELS = np.array([0.5, 0.05, 0.95])
 
 
@@ -216,6 +222,78 @@ def test_likelihoods_that_are_not_gaussian(shape):
     assert_factor(result.common.ln_bayes_factor, np.log(joint.mean() / joint[20000]), 0.15)
 
 
+X = np.linspace(-10, 10, 200_001)
+SHARP = {
+    "step": stats.norm.pdf(X, 0.4) * np.where(X > 0.2, 0.3, 1),
+    "cusp": np.exp(-np.abs(X)),
+    "narrow peak": 0.1 * stats.norm.pdf(X, 0, 0.02) + 0.9 * stats.norm.pdf(X, 2, 0.8),
+}
+
+
+@pytest.mark.parametrize("shape", SHARP)
+def test_steps_cusps_and_narrow_peaks_are_followed(shape):
+    rng, ratio = np.random.default_rng(0), SHARP[shape] / SHARP[shape][100_000]
+    samples = [draw(X, ratio, 5000, rng) for _ in range(10)]
+    result = combine(samples, sampling_prior=Uniform(-10, 10), sigma_prior=Uniform(0, 1))
+    for method in (result.common, result.dirichlet):
+        assert_interval(method.interval, quantiles(X, ratio**10, LEVELS))
+    assert_factor(result.common.ln_bayes_factor, np.log(np.mean(ratio**10)))
+    assert_factor(result.independent.ln_bayes_factor, 10 * np.log(ratio.mean()))
+    assert result.independent.ln_bayes_factor.error < 0.5
+
+    x, sigmas = X[::10], np.geomspace(1e-4, 1, 100)
+    kernels = (stats.norm.pdf(x, 0, sigma) for sigma in sigmas)
+    joint = np.array([fftconvolve(ratio[::10], k / k.sum(), "same") for k in kernels]) ** 10
+    of_mu = trapezoid(joint, sigmas, axis=0)
+    assert_factor(result.hierarchical.ln_bayes_factor, np.log(of_mu.mean()))
+    assert_interval(result.hierarchical.hyperparameters["mu"], quantiles(x, of_mu, LEVELS))
+
+
+def test_a_curve_that_cannot_follow_its_samples_gets_a_note():
+    rng = np.random.default_rng(0)
+    comb = rng.normal(rng.integers(-7, 8, 20_000), 0.01)
+    notes = combine([comb], sampling_prior=WIDE, methods=["common"]).notes
+    assert any("no curve fits the samples of event 1" in note for note in notes)
+
+
+def test_a_large_catalogue_survives_an_event_whose_samples_miss_the_value():
+    rng = np.random.default_rng(0)
+    means = np.append(rng.normal(0, 1, 199), 5)
+    samples = [rng.normal(mean, 1, 1000) for mean in means]
+    result = combine(samples, sampling_prior=WIDE, methods=["common"])
+    assert samples[-1].min() > 1
+    assert_interval(result.common.interval, stats.norm.ppf(LEVELS, means.mean(), 200**-0.5))
+    assert_factor(result.common.ln_bayes_factor, ln_b(means.mean(), 200**-0.5))
+    assert re.search("event 200.* extrapolated", result.notes[0])
+
+
+@pytest.mark.parametrize(("at_edge", "bounded"), [(0.9, False), (0.3, False), (0.15, True)])
+def test_a_prior_is_not_a_bound(at_edge, bounded):
+    x = np.linspace(0, 1, 1001)
+    samples = draw(x, at_edge ** (x * x), 20_000, np.random.default_rng(0))
+    result = combine([samples], sampling_prior=Uniform(0, 1))
+    for method in (result.common, result.dirichlet):
+        assert (method.as_json()["limit"] is not None) == bounded
+        assert ("the data do not bound x from above" in method.reason) != bounded
+    assert ("x <" in conclusion(result)) == bounded
+    assert (result.dirichlet.events["event 1"]["so_far"]["limit"] is not None) == bounded
+
+
+def test_a_populations_width_is_bounded_only_by_enough_events():
+    for count, bounded in ((2, False), (100, True)):
+        result = combine([Event.gaussian(0, 1)] * count, prior=WIDE, sigma_prior=Uniform(0, 1))
+        table, notes = method_table(result)
+        assert ("sigma <" in table.rows[-1][1]) == bounded
+        assert any("do not bound sigma" in note for note in notes) != bounded
+
+
+def test_rounded_samples_are_no_copies_of_each_other():
+    rng = np.random.default_rng(0)
+    samples = [rng.normal(0, sigma, size).round(2) for sigma, size in ((1, 50_000), (0.5, 300))]
+    assert np.isin(samples[1], samples[0]).all()
+    assert combine(samples, sampling_prior=WIDE, methods=["common"]).common.interval
+
+
 def test_the_sigmoid_example_of_del_pozzo():
     rng, x = np.random.default_rng(5), np.linspace(14.5, 20.5, 6001)
     a, b = rng.uniform(2, 10, (50, 1)), rng.uniform(1, 10, (50, 1))
@@ -224,8 +302,8 @@ def test_the_sigmoid_example_of_del_pozzo():
     result = combine(samples, "lambda_g", sampling_prior=LogUniform(10**14.5, 10**20.5), level=0.95)
     exact = np.array([quantiles(x, joint, 0.05) for joint in np.cumprod(sigmoids, axis=0)])
     assert np.all(np.diff(exact) > -1e-6)
-    growing = np.log10([event["so_far"]["limit"] for event in result.dirichlet.events.values()])
-    errors = np.array([e["so_far_errors"]["limit"] for e in result.dirichlet.events.values()])
+    growing = np.log10([event["so_far"]["lower"] for event in result.dirichlet.events.values()])
+    errors = np.array([e["so_far_errors"]["lower"] for e in result.dirichlet.events.values()])
     assert np.all(np.abs(10**growing - 10**exact) < 4 * errors)
     for interval in (result.common.interval, result.dirichlet.interval):
         assert abs(interval.limit - 10 ** exact[-1]) < 4 * interval.errors["limit"]
@@ -340,6 +418,12 @@ def test_the_wrong_sign_of_dchi_2_counts_against_the_graviton():
         ([np.arange(100.0)], {}, "no sampling prior"),
         ([np.arange(100.0)], {"sampling_prior": WIDE}, "lie outside the sampling prior"),
         ([np.linspace(0, 1, 99)] * 2, {"sampling_prior": WIDE}, "the same event"),
+        ([UNIT[::7], UNIT / 2, UNIT], {"sampling_prior": WIDE}, "3 and event 1 are the same"),
+        (
+            [Event(UNIT, weights=np.where(np.arange(5000) == 7, 1e6, 1))],
+            {"sampling_prior": WIDE},
+            "effective number of samples of 1,",
+        ),
         ([np.ones(100)], {"sampling_prior": WIDE}, "1 different samples"),
         (
             [np.r_[np.nan, np.linspace(0, 1, 99)]],

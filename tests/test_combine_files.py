@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy.cosmology import Planck15
-from bilby.core.prior import PriorDict, SymmetricLogUniform, Uniform
+from bilby.core.prior import DeltaFunction, LogUniform, PriorDict, SymmetricLogUniform, Uniform
 from scipy.integrate import quad
 
 import gr_plugins
 from gr_plugins import InputError
-from gr_plugins.combine import combine
+from gr_plugins.combine import Event, combine
 from gr_plugins.combine.stored_priors import stored_prior
 
 VALUES = np.random.default_rng(0).normal(0.3, 1, 2000).round(9)
@@ -96,6 +96,112 @@ def test_pesummary_metafiles(tmp_path, expected):
     run = {"posterior_samples": samples, "priors": {"analytic": {"dchi_2": repr(PRIOR)}}}
     (tmp_path / "a.json").write_text(json.dumps({"run": run, "version": {}}))
     assert median(tmp_path / "a.json") == expected
+
+
+def test_a_label_may_say_prior_but_gwtcs_prior_samples_are_no_posterior(tmp_path, expected):
+    rows, path = FRAME.to_records(index=False), tmp_path / "a.h5"
+    with h5py.File(path, "w") as file:
+        file["Overall_posterior"], file["prior"] = rows, (FRAME + 1).to_records(index=False)
+    assert median(path, sampling_prior=FLAT) == expected
+    with h5py.File(path, "w") as file:
+        file["wide_prior/posterior_samples"] = rows
+    assert median(path, sampling_prior=FLAT) == expected
+    with h5py.File(path, "a") as file:
+        file["narrow/posterior_samples"] = rows[:100]
+    assert median(path, sampling_prior=FLAT, table="wide_prior") == expected
+    with pytest.raises(InputError, match=r"narrow, wide_prior\. Choose one"):
+        median(path, sampling_prior=FLAT)
+
+
+def test_a_metafile_may_link_to_its_analyses(tmp_path, expected):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["event"] = h5py.ExternalLink("/where/it/was/made/_event.h5", "event")
+    with pytest.raises(InputError, match=r"linked file _event\.h5"):
+        median(tmp_path / "a.h5")
+    with h5py.File(tmp_path / "_event.h5", "w") as file:
+        file["event/posterior_samples"] = FRAME.to_records(index=False)
+        file["event/priors/analytic/dchi_2"] = [repr(PRIOR).encode()]
+    assert median(tmp_path / "a.h5") == expected
+
+
+@pytest.mark.filterwarnings("ignore:table contains column")
+def test_lalinferences_fixed_parameters_and_logdistance(tmp_path):
+    from astropy.table import Table
+    from lalinference.io import write_samples
+
+    def wavelength(distance, alpha=0.0, sign=1.0):
+        table = Table({"log10lambda_eff": 16 + VALUES / 100, **distance})
+        table["nonGR_alpha"], table["LIV_A_sign"] = alpha, sign
+        write_samples(table, tmp_path / "a.hdf5", path="nest/posterior_samples", overwrite=True)
+        options = {"sampling_prior": Uniform(15, 20), "graviton_sign": "positive"}
+        return median(tmp_path / "a.hdf5", parameter="lambda_g", **options)
+
+    distance = np.linspace(400, 500, 2000)
+    plain = wavelength({"distance": distance})
+    assert wavelength({"logdistance": np.log(distance)}) == pytest.approx(plain)
+    with pytest.raises(InputError, match="alpha is not 0"):
+        wavelength({"distance": distance}, alpha=3.0)
+    with pytest.raises(InputError, match="only the sign"):
+        wavelength({"distance": distance}, sign=-1.0)
+
+
+def our_result(index, theory, **settings):
+    result = bilby_result(FRAME + index / 7, noise=-1000.0 - index)
+    record = json.dumps({"theory": theory, "model": theory, "settings": settings})
+    result.meta_data = {"gr_plugins": {"format_version": 1, "record": record}}
+    return result
+
+
+def test_unlike_tests_are_refused():
+    assert median(our_result(0, "law", slope=2), our_result(1, "law", slope=2)) > 0
+    with pytest.raises(InputError, match="event 1 has slope = 2 and event 2 has -1"):
+        median(our_result(0, "law", slope=2), our_result(1, "law", slope=-1))
+    with pytest.raises(InputError, match="theory = dchi_2 and event 2 has dchi_2_full_band"):
+        median(our_result(0, "dchi_2"), our_result(1, "dchi_2_full_band"))
+    with pytest.raises(InputError, match="alpha = 0 and event 2 has 3"):
+        median(FRAME.assign(nonGR_alpha=0), (FRAME + 1).assign(nonGR_alpha=3), sampling_prior=FLAT)
+
+
+@pytest.mark.parametrize("other", [Uniform(-30, 30), DeltaFunction(0.5)])
+def test_with_a_second_deviation_only_the_evidences_test_gr(other):
+    priors, runs, gr_runs = {"dchi_2": PRIOR, "dchi_4": other}, [], []
+    for index, ln_b in enumerate((-3.96, -5.94)):
+        table = (FRAME + index / 7).assign(dchi_4=other.rescale(np.linspace(0.4, 0.6, 2000)))
+        runs.append(bilby_result(table, priors, 20 + ln_b, -1000.0 - index))
+        gr_runs.append(bilby_result(FRAME[["psi"]], {"psi": Uniform(0, 4)}, 20.0, -1000.0 - index))
+    result = combine(runs + gr_runs, "dchi_2")
+    assert result.independent.ln_bayes_factor.value == pytest.approx(-9.9, abs=0.01)
+    assert result.common.interval.median == pytest.approx(VALUES.mean() + 1 / 14, abs=0.02)
+    for method in (result.common, result.hierarchical, combine(runs, "dchi_2").independent):
+        assert method.ln_bayes_factor.value is None
+        assert "also deviate in dchi_4" in method.ln_bayes_factor.reason
+
+
+def test_a_bare_table_shows_a_second_deviation_by_its_values():
+    for dchi_4, kind in ((0.0, "estimate"), (VALUES[::-1], "none")):
+        result = combine([FRAME.assign(dchi_4=dchi_4)], "dchi_2", sampling_prior=FLAT)
+        assert result.common.ln_bayes_factor.kind == kind
+
+
+def test_where_samples_are_thin_near_gr_the_likelihood_is_grs():
+    def likelihood(value):
+        return np.exp(-((value / 6) ** 8) / 2)
+
+    # Drawn evenly in the fourth power, as a sampler would, and so never below about 1 km.
+    values = 9 * np.random.default_rng(0).random(20_000) ** 0.25
+    ln_b = np.log(quad(likelihood, 0, 15)[0] / 15)
+    run = bilby_result(pd.DataFrame({"sqrt_alpha_gb": values}), {"sqrt_alpha_gb": Uniform(0, 15)})
+    gr = bilby_result(FRAME[["psi"]], {"psi": Uniform(0, 4)}, ln_b=20 - ln_b)
+    run.log_evidence_err = gr.log_evidence_err = 0.01
+    weights = likelihood(values) / values**3
+    prior = LogUniform(0.001, 15)
+    result = combine([Event(run, weights=weights), gr], prior=prior, methods=["common"]).common
+    grid = np.geomspace(0.001, 15, 10_000)
+    cumulative = np.cumsum(likelihood(grid)) / len(grid)
+    expected = np.interp(np.array([0.05, 0.5, 0.9]) * cumulative[-1], cumulative, grid)
+    assert result.ln_bayes_factor.value == pytest.approx(np.log(cumulative[-1]), abs=0.03)
+    interval = result.interval
+    assert (interval.lower, interval.median, interval.limit) == pytest.approx(expected, rel=0.1)
 
 
 def test_a_stored_prior_is_never_evaluated(tmp_path):

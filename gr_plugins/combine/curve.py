@@ -113,12 +113,13 @@ def _layout(
         return edges, [Model(edges[0], edges[-1], 0, scale, first / 10) for scale in scales]
     scale = max(above - below, 1e-6 * (last - first))
     warped = np.arcsinh((np.array([first, last]) - median) / scale)
-    ends = median + scale * np.sinh(warped + np.array([-0.08, 0.08]) * np.ptp(warped))
-    ends = np.clip(ends, low, high)
+    wider = median + scale * np.sinh(warped + np.array([-0.08, 0.08]) * np.ptp(warped))
+    low, high = np.clip(wider, low, high)
     if anchor:
-        ends = np.array([min(ends[0], 0), max(ends[1], 0)])
-    edges = median + scale * np.sinh(np.linspace(*np.arcsinh((ends - median) / scale), 91))
-    edges[[0, -1]] = ends
+        low, high = min(low, 0), max(high, 0)
+    start, stop = np.arcsinh((np.array([low, high]) - median) / scale)
+    edges = median + scale * np.sinh(np.linspace(start, stop, 91))
+    edges[[0, -1]] = low, high
     return edges, [Model(edges[0], edges[-1], median, scale)]
 
 

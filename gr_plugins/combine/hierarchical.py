@@ -99,10 +99,8 @@ def _converged_posterior(model: PopulationGrid, likelihoods: Array) -> Array:
     return ln_posterior
 
 
-def _with_narrow_modes(model: PopulationGrid, likelihoods: Array, catalogue: Catalogue) -> Array:
-    """Sharp curves can give a mode too narrow for the grid to find. The common value shows where."""
-    shared = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
-    means = histogram_quantiles(catalogue.edges, shared, ndtr(np.linspace(-3, 3, 13)))
+def _with_narrow_modes(model: PopulationGrid, likelihoods: Array, means: Array) -> Array:
+    """Sharp curves can give a mode too narrow for the grid to find. `means` show where."""
     if {"mu", "sigma"} <= model.axes.keys():
         model.axes["mu"].add(means)
         narrowest = np.diff(means).min() * np.sqrt(len(likelihoods))
@@ -124,8 +122,11 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     likelihoods = _likelihoods(catalogue.ln_likelihood, ln_peak)
 
     ln_posterior = _converged_posterior(model, likelihoods)
-    if len(catalogue.sharp):
-        ln_posterior = _with_narrow_modes(model, likelihoods, catalogue)
+    shared = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
+    means = histogram_quantiles(catalogue.edges, shared, ndtr(np.linspace(-3, 3, 13)))
+    gaps = np.diff(means)  # equal, if the common value's posterior is Gaussian
+    if len(catalogue.sharp) and gaps.max() > 1.5 * gaps.min():
+        ln_posterior = _with_narrow_modes(model, likelihoods, means)
 
     # From here on, only the points that matter, with or without any one event.
     depth = np.inf if len(likelihoods) < 30 else 20

@@ -60,7 +60,7 @@ def _side(samples: Samples, sign: int, ln_null: Estimate) -> tuple[Samples, floa
         return None
     if start > 0 and not (start < near and abs(excess[0]) < allowed[0] + 0.1):
         return None  # the prior ended before the plateau
-    sound = np.argmax((excess > -allowed) & (edges[:-1] < near))
+    sound = int(np.argmax((excess > -allowed) & (edges[:-1] < near)))
     if sound:
         missing = np.exp(ln_null.value) * exposure[:sound].sum() - weight[:sound].sum()
         if missing > _MOST_MISSING * samples.cumulative[-1]:

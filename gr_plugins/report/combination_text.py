@@ -35,7 +35,8 @@ def limit_line(combination: Combination, interval: Interval | None) -> str:
 
 def method_table(combination: Combination) -> tuple[Table, list[str]]:
     """A row for each method, and notes on them."""
-    rows, reasons = [], []
+    rows = []
+    reasons: list[str] = []
 
     def add(name: str, method: Any, values: str, assumption: str = "") -> None:
         factor = getattr(method, "ln_bayes_factor", None)
