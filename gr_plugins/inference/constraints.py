@@ -8,14 +8,17 @@ import numpy as np
 
 from ..arrays import Columns, Values
 from ..errors import InputError, suggestion
+from ..priors import support
 from ..sources.parameters import (
     constraint_keys,
     draw_unconstrained,
     fixed_values,
+    free_keys,
     with_derived,
     with_distances,
 )
 from ..theories import Theory
+from .marginal_prior import CELLS, MarginalPrior
 
 _DRAWS = 200_000
 
@@ -41,9 +44,12 @@ class Constraints:
         """A conversion function for bilby's priors. Absent parameters take typical values."""
         if not self.keys:
             return columns
+        shape = np.broadcast_shapes(*map(np.shape, dict(columns).values()))
         columns = self._typical | dict(columns)
         theirs = self._users_conversion(with_distances(columns))
-        return with_derived(columns, self._theory) | theirs
+        converted = with_derived(columns, self._theory) | theirs
+        # bilby multiplies in place, so one point must give numbers and not arrays of one.
+        return {k: np.squeeze(v)[()] if shape == () else v for k, v in converted.items()}
 
     def allow(self, columns: Columns, keys: Collection[str]) -> Values:
         """Which points meet the constraints on these keys."""
@@ -68,8 +74,26 @@ class Constraints:
 
     @cached_property
     def _verdicts(self) -> Columns:
+        """At draws from the priors, beside the deviations' values."""
         draws = self.convert(draw_unconstrained(self._priors, _DRAWS, np.random.default_rng(0)))
-        return {key: self._priors[key].prob(draws[key]) > 0 for key in self.keys}
+        verdicts = {key: self._priors[key].prob(draws[key]) > 0 for key in self.keys}
+        return self._theory.own(draws) | verdicts
+
+    def marginal_prior(self, deviation: str, posterior: Any) -> MarginalPrior:
+        prior = self._priors[deviation]
+        low, high = support(prior)
+        marks = prior.rescale(np.arange(1, 2 * CELLS) / (2 * CELLS))
+        edges = [low, *marks[1::2].tolist(), high]
+        if not self.involve([deviation]):
+            return MarginalPrior.unconstrained(edges)
+        values = self._verdicts[deviation]
+        allowed = np.all([self._verdicts[key] for key in self.keys], axis=0)
+        kept, drawn = (np.histogram(each, edges)[0] for each in (values[allowed], values))
+        some = posterior[free_keys(self._priors)][:100]
+        grid = {key: np.tile(column, CELLS) for key, column in some.items()}
+        here = self.allow(grid | {deviation: np.repeat(marks[::2], len(some))}, self.keys)
+        shares = kept / np.maximum(drawn, 1), np.reshape(here, (CELLS, -1)).mean(axis=1)
+        return MarginalPrior(edges, *(each.tolist() for each in shares))
 
     def ln_fraction(self, keys: Collection[str]) -> tuple[float, float]:
         """ln of the share of the prior that meets the constraints on these keys, and its error."""
