@@ -16,6 +16,7 @@ import gr_plugins
 from gr_plugins import InputError
 from gr_plugins.combine import Event, combine
 from gr_plugins.combine.stored_priors import stored_prior
+from gr_plugins.priors import describe
 
 VALUES = np.random.default_rng(0).normal(0.3, 1, 2000).round(9)
 FRAME = pd.DataFrame({"psi": np.linspace(0, 3, 2000), "dchi_2": VALUES})
@@ -260,6 +261,41 @@ def test_our_results_use_their_stored_curve(write_ini, folder):
     total = sum(run.ln_bayes_factor_vs_gr().value for run in runs)
     assert both.independent.ln_bayes_factor.value == pytest.approx(total, abs=0.1)
     assert both.common.interval.limit > min(run.bound().limit for run in runs)
+
+
+def test_a_constraint_is_not_taken_for_the_likelihood():
+    """The likelihood is GR's everywhere, and the constraint allows ever less from 4 to 6."""
+    edges, prior = np.linspace(0, 10, 101), Uniform(0, 10)
+    allowed = np.clip((6 - edges[1:] + 0.05) / 2, 0, 1)
+    values = np.random.default_rng(0).uniform(0, 10, (20_000, 1))
+    weights = allowed[(values * 10).astype(int)] / allowed.mean() * 10 / len(values)
+    run = bilby_result(pd.DataFrame({"dchi_2": values[:, 0]}), {"dchi_2": prior}, ln_b=0.0)
+    record = {
+        "theory": "dchi_2",
+        "gr_against_noise": {"value": 0, "error": 0.01},
+        "marginal_priors": {
+            "dchi_2": {
+                "edges": list(edges),
+                "allowed": list(allowed),
+                "allowed_here": list(allowed),
+            }
+        },
+    }
+    description = {"name": "dchi_2", "unit": "", "power": 1, "explored": [0, 10], "shared_error": 0}
+    with np.errstate(divide="ignore"):
+        stored = {
+            "description": json.dumps(description | {"own_prior": describe(prior)}),
+            "values": values,
+            "ln_weights": np.log(weights),
+            "ln_own_prior": prior.ln_prob(values),
+        }
+    ours = {"format_version": 1, "record": json.dumps(record), "deviations": {"dchi_2": stored}}
+    run.meta_data = {"gr_plugins": ours}
+    result = combine([run], methods=["common"])
+    assert result.prior.endswith("cut to 0 to 5")
+    assert result.common.ln_bayes_factor.value == pytest.approx(0, abs=0.05)
+    assert result.common.interval.median == pytest.approx(2.5, abs=0.1)
+    assert result.common.interval.limit is None
 
 
 def test_the_command_prints_only_json_and_writes_plots(command, folder):

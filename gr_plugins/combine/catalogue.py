@@ -14,7 +14,7 @@ from ..priors import describe
 from ..theories import Parameter
 from .curve import REPLICATES, Curve, Status
 from .event import Measurement
-from .figures import BayesFactor, across, histogram_quantiles, open_ends, spread
+from .figures import BayesFactor, ends_left_open, histogram_quantiles, spread
 from .samples import prior_exposure, strength_range
 
 _MOST_SHARP = 100_000  # points of the grid at steps, cusps and narrow peaks, times events
@@ -214,13 +214,9 @@ class Catalogue:
 
     def open_ends(self, ln_likelihood: Array) -> list[tuple[str, ...]]:
         """For each row, the sides on which only the prior ends a posterior of the value."""
-        parameter, prior = self.parameter, self.prior
-        inner = prior.quantiles(100)[[1, -2]]  # a prior's thin tails may hold no samples
-        low, high = np.sort(parameter.value(inner))
-        power = np.sign(parameter.power)
-        x = parameter.strength(across(low**power, high**power) ** power)
-        rows = (np.interp(x, self.edges, row) for row in np.atleast_2d(ln_likelihood))
-        return [open_ends(row, low, high, power) for row in rows]
+        inner = self.prior.quantiles(100)[[1, -2]]  # a prior's thin tails may hold no samples
+        low, high = np.sort(self.parameter.value(inner))
+        return ends_left_open(self.edges, ln_likelihood, low, high, self.parameter)
 
     def bayes_factor(self, value: float, replicates: Any) -> BayesFactor:
         """A sound ln Z minus Σ `ln_null`, qualified by how well the nulls are known."""

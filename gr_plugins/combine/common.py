@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
+from ..inference.deviation import not_bounded
 from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, interval_json, value_points
 
@@ -64,5 +65,5 @@ def common(catalogue: Catalogue, level: float) -> Common:
             | {"ln_bayes_factor_vs_gr": float(ln_b) if known else None},
             "adds_ln_bayes_factor": value - float(ln_b) if known else None,
         }
-    reason = interval.not_bounded(catalogue.parameter.name)
+    reason = not_bounded(catalogue.parameter.name, interval.open_ends)
     return Common(interval, factor, reason, events, (catalogue.edges, masses))

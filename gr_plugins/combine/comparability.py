@@ -67,6 +67,8 @@ def other_deviations(table: Table, parameter: str) -> tuple[str, ...]:
             low, high = span(table, column)
             if low < high or (low == high != known.null):
                 others.add(name)
+    if table.ours and not table.ours.record.get("nests_gr", True) and len(others) < 2:
+        others.add("a fixed parameter")  # of a theory that is not installed
     same = {place[0], parameter}
     if not table.priors:  # a bare table does not say which columns were derived from the others
         converted = {"lambda_g", *(source.name for source in SOURCES)}

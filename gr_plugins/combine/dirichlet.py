@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
+from ..inference.deviation import not_bounded
 from ..inference.weights import ln_sum
 from .catalogue import Catalogue, cell_means
 from .figures import Interval, histogram_quantiles, interval_json, spread, value_points
@@ -138,4 +139,4 @@ def dirichlet(catalogue: Catalogue, level: float, rng: np.random.Generator) -> D
         for index, name in enumerate(catalogue.names.tolist())
     }
     interval = Interval.with_errors(so_far[-1], errors[-1], one_sided=one_sided).open_at(ends[-1])
-    return Dirichlet(interval, interval.not_bounded(catalogue.parameter.name), events)
+    return Dirichlet(interval, not_bounded(catalogue.parameter.name, interval.open_ends), events)

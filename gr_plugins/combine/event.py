@@ -188,6 +188,8 @@ def measure(
         samples = Samples.from_posterior(
             parameter, prior, values, weights.ravel(), cluster_weights=clusters
         )
+        if stored.marginal_prior and stored.marginal_prior.is_constrained:
+            samples = samples.without_constraint(parameter, stored.marginal_prior)
     else:
         samples = Samples.from_posterior(parameter, prior, values, weights)
     at_zero = None if other_deviations else ln_null

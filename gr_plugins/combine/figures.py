@@ -6,10 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arrays import Array
+from ..inference.deviation import BINS, open_ends
 from ..theories import Parameter
-
-_BINS = 20
-_FALL = 0.25  # of the likelihood's highest, below which it must end to give a bound
 
 
 @dataclass(frozen=True)
@@ -90,11 +88,6 @@ class Interval:
         errors = {name: error for name, error in self.errors.items() if name != "limit"}
         return replace(self, limit=None, errors=errors, open_ends=ends)
 
-    def not_bounded(self, name: str) -> str:
-        """A clause that says so, if it is so."""
-        sides = " or ".join(self.open_ends)
-        return sides and f"the data do not bound {name} from {sides} in its prior's range"
-
     def __str__(self) -> str:
         return f"{self.median:.4g} ({self.lower:.4g} to {self.upper:.4g})"
 
@@ -105,17 +98,15 @@ def interval_json(interval: Interval | None) -> dict[str, Any]:
     return {name: getattr(interval, name, None) for name in names} | {"open_ends": ends}
 
 
-def across(low: float, high: float) -> Array:
-    """The points at which `open_ends` needs a likelihood."""
-    return np.linspace(low, high, 20 * _BINS + 1)[1::2]
-
-
-def open_ends(ln_likelihood: Array, low: float, high: float, power: float) -> tuple[str, ...]:
-    """The ends away from GR where the likelihood's mean in the outermost bin has not fallen off."""
-    means = np.exp(ln_likelihood - ln_likelihood.max()).reshape(_BINS, -1).mean(axis=1)
-    away = low < 0 or power < 0, high > 0 and power > 0
-    ends = zip(("below", "above"), away, means[[0, -1]], strict=True)
-    return tuple(side for side, far, end in ends if far and end >= _FALL * means.max())
+def ends_left_open(
+    x: Array, ln_likelihood: Array, low: float, high: float, parameter: Parameter
+) -> list[tuple[str, ...]]:
+    """For each row of ln L at these strengths, by the rule for one run, over a range of values."""
+    power = np.sign(parameter.power)
+    points = parameter.strength(np.linspace(low**power, high**power, 40 * BINS + 1)[1::2] ** power)
+    rows = np.array([np.interp(points, x, row) for row in np.atleast_2d(ln_likelihood)])
+    means = np.exp(rows - rows.max(axis=1, keepdims=True)).reshape(len(rows), BINS, -1).mean(axis=2)
+    return [open_ends(row, low, high, power) for row in means]
 
 
 def value_points(parameter: Parameter, edges: Array, masses: Array, level: float) -> Array:

@@ -240,6 +240,9 @@ def combined_prior(
         raise InputError(f"there is no prior for {parameter.name}. Give one with --prior.")
     ranges = np.array([strength_range(parameter, prior) for prior in priors])
     low, high = ranges[:, 0].max(), ranges[:, 1].min()
+    for samples in (event.curve.samples for event in events if event.prior is not None):
+        if samples:  # a constraint may have ended it sooner
+            low, high = max(low, samples.explored[0]), min(high, samples.explored[1])
     if not low < high:
         raise InputError("the events' sampling priors do not overlap. Give a prior with --prior.")
     return CombinedPrior(parameter, priors[np.argmin(np.ptp(ranges, axis=1))], low, high)

@@ -11,8 +11,9 @@ from scipy.special import ndtr
 from ..arrays import Array
 from ..errors import InputError
 from ..priors import as_prior, describe, support
+from ..theories import Parameter
 from .catalogue import Catalogue, CombinedPrior
-from .figures import across, histogram_quantiles, open_ends
+from .figures import ends_left_open, histogram_quantiles
 
 _CELLS = {1: 200, 2: 44, 3: 24}  # along each axis, by the number of free hyperparameters
 _MOST_DOUBT = 0.01  # of the posterior, in one cell
@@ -76,7 +77,7 @@ class _Axis:
             return ()
         low, high = histogram_quantiles(self.edges, np.exp(self.ln_masses), [0.01, 0.99])
         ln_likelihood = np.log(masses + 1e-300) - self.ln_masses
-        return open_ends(np.interp(across(low, high), self.middles, ln_likelihood), low, high, 1)
+        return ends_left_open(self.middles, ln_likelihood, low, high, Parameter("", None))[0]
 
     def close_in(self, masses: Array) -> None:
         """New cells where the posterior is, with a margin for the result without one event."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from ..inference.marginal_prior import MarginalPrior
 from ..priors import support
 from ..theories import Parameter
 
@@ -91,6 +92,29 @@ class Samples:
         )
         strength = np.clip(parameter.strength(values), *explored)
         return cls.of(strength, weights, exposure, explored, **options)
+
+    def without_constraint(self, parameter: Parameter, marginal: MarginalPrior) -> Samples:
+        """A constraint is part of the prior, and ends the range that the run explored."""
+        edges = parameter.strength(np.array(marginal.edges))
+        is_open = np.greater_equal(marginal.allowed_here, np.max(marginal.allowed_here) / 2)
+        low, high = np.sort(edges[np.flatnonzero(is_open)[[0, -1]] + [0, 1]])
+        marks = self.exposure(edges)
+        allowed = np.cumulative_sum(
+            np.diff(marks) * marginal.allowed_here / np.mean(marginal.allowed), include_initial=True
+        )
+        order = np.argsort(marks)
+        first, last = np.searchsorted(self.strength, [low, high])
+        if last - first < FEWEST:
+            raise InputError("its constraints leave too few samples. Run it without them.")
+        return Samples(
+            self.strength[first:last],
+            *(
+                sums[first : last + 1] - sums[first]
+                for sums in (self.cumulative, self.cumulative_variance)
+            ),
+            lambda strength: np.interp(self.exposure(strength), marks[order], allowed[order]),
+            (low, high),
+        )
 
     @property
     def effective_size(self) -> float:

@@ -14,7 +14,7 @@ from .weights import effective_size, ln_sum, normalised, quantile
 
 _FEWEST_SAMPLES = 50
 _PLATEAU = 0.05  # of the posterior, and of its width in strength, within which L is L(GR)
-_BINS = 10
+BINS = 10
 _FALL = 0.25  # of the likelihood's peak, below which it must be at the prior's end to give a bound
 
 
@@ -49,9 +49,7 @@ class Bound:
 
     @property
     def not_bounded(self) -> str:
-        """A clause that says so, if it is so."""
-        sides = " or ".join(self.open_ends)
-        return sides and f"the data do not bound {self.parameter} from {sides} in its prior's range"
+        return not_bounded(self.parameter, self.open_ends)
 
     def __str__(self) -> str:
         unit = f" {self.unit}" if self.unit else ""
@@ -69,6 +67,12 @@ class Bound:
                 0, f"{self.parameter} {side} {self.limit:.3g}{unit} at {level} credibility"
             )
         return "\n".join(lines)
+
+
+def not_bounded(name: str, ends: tuple[str, ...]) -> str:
+    """A clause that says so, if it is so."""
+    sides = " or ".join(ends)
+    return sides and f"the data do not bound {name} from {sides} in its prior's range"
 
 
 def open_ends(likelihood: Array, low: float, high: float, power: float) -> tuple[str, ...]:
@@ -210,7 +214,7 @@ class DeviationSamples:
         values, allowed = values[inside], self._own.allowed_here_at(values[inside])
         weights = normalised(self.ln_weights.ravel()[inside]) * np.abs(values) ** (power - 1)
         weights /= np.where(allowed > 0, allowed, 1)
-        edges = np.linspace(low**power, high**power, _BINS + 1) ** power
+        edges = np.linspace(low**power, high**power, BINS + 1) ** power
         return open_ends(np.histogram(values, edges, weights=weights)[0], low, high, self.power)
 
     def bound(self, level: float = 0.9, prior: Any = None) -> Bound:

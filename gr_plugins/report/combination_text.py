@@ -8,6 +8,7 @@ from rich.text import Text
 
 from ..combine import Combination
 from ..combine.figures import Interval
+from ..inference.deviation import not_bounded
 from .page import Table
 
 _MOST_EVENT_ROWS = 15
@@ -58,7 +59,9 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
         ]
         lines += [f"next event {population.predicted}"] if population.predicted else ["none"]
         add("hierarchical", population, "\n".join(lines))
-        unbounded = (each.not_bounded(name) for name, each in population.hyperparameters.items())
+        unbounded = (
+            not_bounded(name, each.open_ends) for name, each in population.hyperparameters.items()
+        )
         reasons += [f"hierarchical: {clause}." for clause in unbounded if clause]
         priors = ", ".join(f"{name} ~ {prior}" for name, prior in population.priors.items())
         reasons.append(f"hierarchical: a population of {population.variable}, with {priors}.")
