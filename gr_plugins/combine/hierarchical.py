@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from ..arrays import Array
 from ..inference.weights import ln_sum, normalised
-from .catalogue import Catalogue, cell_means
+from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, histogram_quantiles, interval_json
 from .population import Population, PopulationGrid
 
@@ -60,13 +60,14 @@ class Hierarchical:
         }
 
 
-def _likelihoods(ln_likelihood: Array, ln_peak: Array) -> Array:
-    ln_cells = cell_means(ln_likelihood) - ln_peak[:, None]
-    return np.exp(np.maximum(ln_cells, -400))
+def _likelihoods(ln_likelihood: Array, ln_peak: Array, floor: float = -400) -> Array:
+    """By cell. Products that underflow are very slow."""
+    at_edges = np.exp(np.maximum(ln_likelihood - ln_peak[:, None], floor))
+    return (at_edges[:, 1:] + at_edges[:, :-1]) / 2
 
 
 def _ln_integrals(likelihoods: Array, kernel: Array) -> Array:
-    return np.log(likelihoods @ kernel + 1e-300)
+    return np.log((likelihoods @ kernel).astype(float, copy=False) + 1e-300)
 
 
 def _predicted(x: Array, cumulative: Array) -> Array:
@@ -147,12 +148,13 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
 
     core = posterior > 1e-6 * posterior.max()
     core_kernel, core_prior = kernel[:, core], model.ln_prior[kept[core]]
+    # Single precision is enough for the errors, and twice as fast.
+    core_kernel = np.where(core_kernel > 1e-19, core_kernel, 0).astype(np.float32)
     wide, cumulative = model.wide_cdf(kept[core], normalised(ln_posterior[kept[core]]))
     again, factors, predictions = [], [], []
     for ln_likelihood, ln_null in catalogue.replicates():
-        ln_again = core_prior + _ln_integrals(
-            _likelihoods(ln_likelihood, ln_peak), core_kernel
-        ).sum(0)
+        drawn = _likelihoods(ln_likelihood, ln_peak, floor=-40).astype(np.float32)
+        ln_again = core_prior + _ln_integrals(drawn, core_kernel).sum(axis=0)
         again.append(model.points(on_grid(ln_again, kept[core])))
         factors.append(ln_sum(ln_again) - (ln_null - ln_peak).sum())
         predictions.append(_predicted(wide, cumulative @ normalised(ln_again)))

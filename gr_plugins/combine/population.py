@@ -99,7 +99,7 @@ class _Axis:
             self.edges = np.unique([*self.edges, *np.clip(edges, *self.edges[[0, -1]])])
 
     def split(self, masses: Array) -> bool:
-        """Divides the cells whose middles may not speak for them. Returns whether there were any."""
+        """Halves the cells whose middles may not speak for them, and says if there were any."""
         if self.fixed or len(masses) > 3 * self._cells:
             return False
         prior = np.exp(self.ln_masses)

@@ -106,12 +106,14 @@ class Samples:
         first, last = np.searchsorted(self.strength, [low, high])
         if last - first < FEWEST:
             raise InputError("its constraints leave too few samples. Run it without them.")
+        weights, variances = (
+            sums[first : last + 1] - sums[first]
+            for sums in (self.cumulative, self.cumulative_variance)
+        )
         return Samples(
             self.strength[first:last],
-            *(
-                sums[first : last + 1] - sums[first]
-                for sums in (self.cumulative, self.cumulative_variance)
-            ),
+            weights,
+            variances,
             lambda strength: np.interp(self.exposure(strength), marks[order], allowed[order]),
             (low, high),
         )
