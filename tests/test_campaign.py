@@ -155,7 +155,7 @@ def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
     assert str(outcome).startswith(f"Caution: {count}\nCaution: {example}\n")
     page = Path("c/report.html").read_text()
     assert page.index("(2 with cautions)") < page.index("ln B")
-    assert page.index("Caution: in noise1 and 1 more like it, &lt;b&gt;") < page.index("<nav>")
+    assert page.index("Caution: in noise1 and 1 more like it, &lt;b&gt;") < page.index("ln B")
     summary = json.loads(Path("c/summary.json").read_text())
     assert list(summary.items())[:3] == [
         ("format_version", 1),
@@ -164,6 +164,34 @@ def test_cautions_come_first_in_the_output_the_page_and_the_json(copied):
     ]
     combined = Path("c/combinations/massive_graviton/combination.json").read_text()
     assert combined.index(count) < combined.index("ln_bayes_factor")
+    page = Path("c/combinations/massive_graviton/report.html").read_text()
+    assert page.index(f"Caution: {count}") < page.index("ln B")
+
+
+@pytest.mark.parametrize("missing", [1, 5])
+def test_events_that_give_no_limit_say_so(copied, missing):
+    write_campaign(copied, CAMPAIGN.replace("seed", "combine = False\nseed"))
+    for event in events_of(copied / "c.ini", copied / "c")[:missing]:
+        gr, theory = work.finished(event).rows
+        work.keep_rows(event, [gr, theory | {"limit": None, "open_ends": "below"}])
+    gr_plugins.campaign("c.ini", outdir="c")
+    assert pd.read_csv("c/table.csv")["limit"].notna().sum() == 5 - missing
+    assert Path("c/report.html").read_text().count(">no bound from below<") == missing
+
+
+def test_priors_in_a_campaign_are_never_run(command, folder):
+    text = "__import__('pathlib').Path('ran').touch()"
+    for lines in (
+        f"combined-prior = {text}",
+        f"draws = 1\n[population]\nchirp_mass = {text}",
+        f"[priors]\nchirp_mass = {text}",
+        f"[grid]\nprior.chirp_mass = {text}",
+    ):
+        write_campaign(folder, f"[campaign]\nanalysis = a.ini\n{lines}\n")
+        outcome = command("campaign", "c.ini", "--export", "jobs")
+        assert outcome.exit_code == 1
+        assert "__import__" in outcome.stderr
+        assert not list(folder.rglob("ran"))
 
 
 def test_a_failed_event_is_reported_and_stops_the_combination(command, copied):
