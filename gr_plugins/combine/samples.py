@@ -74,7 +74,7 @@ class Samples:
             variance = np.bincount(index, (weights * cluster_weights)[kept])
         sums = (np.concatenate([[0], np.cumsum(terms)]) for terms in (merged, variance))
         samples = cls(unique, next(sums), next(sums), exposure, explored)
-        if (size := samples.effective_size) < min(_FEWEST_EFFECTIVE, len(unique) / 2):
+        if (size := samples.effective_size) < min(_FEWEST_EFFECTIVE, len(unique) / 3):
             raise InputError(
                 f"the weights leave an effective number of samples of {size:.0f}, out of "
                 f"{len(unique):,}, and at least {_FEWEST_EFFECTIVE} are needed. Check the weights, "

@@ -66,7 +66,7 @@ def _common(combination: Combination) -> Figure:
         seen = np.append(seen, 0) if parameter.power > 0 else seen
         panel.set_xlim(seen.min() - 0.02 * np.ptp(seen), seen.max() + 0.02 * np.ptp(seen))
     if parameter.power > 0:
-        panel.axvline(0, color="black", linewidth=0.8, linestyle=":", label="GR")
+        panel.axvline(0, color="black", linewidth=0.8, linestyle=":", label="GR's value")
     panel.set(xlabel=axis_label(parameter), ylabel="relative to its peak", ylim=(0, 1.25))
     panel.legend(loc="upper center", ncols=3, frameon=False)
     return figure
@@ -98,7 +98,8 @@ def _dirichlet(combination: Combination, events: dict[str, dict[str, Any]]) -> F
         panel.fill_between(
             count, value - error, value + error, color=colour, alpha=0.25, linewidth=0
         )
-    panel.locator_params(axis="x", integer=True)
+    panel.set_xlim(0.5, len(count) + 0.5)
+    panel.locator_params(axis="x", integer=True, min_n_ticks=1)
     panel.set(xlabel="events combined", ylabel=axis_label(parameter))
     panel.legend(frameon=False, title="bands: 1σ Monte Carlo error")
     return figure

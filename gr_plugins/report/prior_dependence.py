@@ -76,6 +76,7 @@ def prior_picture(parameter: Parameter, answers: Sequence[Answer], path: Path) -
     values = [[getattr(f, key, None) for f in factors] for key in ("value", "error")]
     left.errorbar(x, *np.array(values, float), color=BLUE, marker="o")
     left.set_ylabel("ln B against GR")
+    left.set_visible(any(value is not None for value in values[0]))
     points = [[getattr(a.interval, key) for a in answers] for key in ("lower", "median", "upper")]
     lower, median, upper = scaled(points)
     right.fill_between(x, lower, upper, color=ORANGE, alpha=0.25, linewidth=0)
