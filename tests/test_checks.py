@@ -54,7 +54,9 @@ def exact_and_row(data, truth, model):
     return likelihood, pd.DataFrame([row])
 
 
-@pytest.mark.parametrize(("model", "values"), [(GR, {}), ("binary_black_hole.dchi_3", {"dchi_3": 4})])
+@pytest.mark.parametrize(
+    ("model", "values"), [(GR, {}), ("binary_black_hole.dchi_3", {"dchi_3": 4})]
+)
 def test_arrival_times_match_the_whitened_signal_in_time(model, values):
     data, truth = quiet({"chirp_mass": 20}, duration=8, after=4)
     likelihood, row = exact_and_row(data, truth | values, model)

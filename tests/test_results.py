@@ -169,7 +169,9 @@ def test_a_pickled_likelihood_takes_its_cosmology_along(kind, folder, monkeypatc
         (folder / "job").write_bytes(pickle.dumps((likelihood, truth | {"psi": 0.7 + 1e-9})))
     finally:
         bilby.gw.cosmology.set_cosmology(default)
-    script = "import pickle; l, p = pickle.load(open('job', 'rb')); print(l.log_likelihood_ratio(p))"
+    script = (
+        "import pickle; l, p = pickle.load(open('job', 'rb')); print(l.log_likelihood_ratio(p))"
+    )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert float(printed.stdout) == pytest.approx(expected, abs=0.01)
     assert expected > 50

@@ -68,9 +68,6 @@ class Catalogue:
         self.events, self.prior, self.parameter = events, prior, prior.parameter
         self.names = np.array([event.name for event in events])
         curves = [event.curve for event in events]
-        self.sharp = np.sort(
-            np.concatenate([[], *(c.sharp for c in curves if isinstance(c, Curve))])
-        )
         self._make_grid()
         self.ln_likelihood = np.array([curve.ln_likelihood(self.edges) for curve in curves])
         self.status = np.array([curve.status(self.edges) for curve in curves])
@@ -106,7 +103,8 @@ class Catalogue:
         nodes = np.concatenate([curve.nodes for curve in curves])
         pooled = np.quantile(nodes, np.linspace(0, 1, 201))
         fixed = [0, *self.prior.quantiles(100), *pooled, *np.linspace(pooled[0], pooled[-1], 150)]
-        fixed += [*self.sharp[:: len(self.sharp) // max(_MOST_SHARP // len(curves), 100) + 1]]
+        sharp = np.sort(np.concatenate([curve.sharp for curve in curves]))
+        fixed += [*sharp[:: len(sharp) // max(_MOST_SHARP // len(curves), 100) + 1]]
         self.edges = np.unique(fixed)
         for _ in range(4):
             self._weigh_cells()

@@ -59,6 +59,7 @@ class Formula:
     nodes: Array
     cut_off: tuple[bool, bool] = (False, False)
     samples: None = None
+    sharp: tuple[()] = ()
     misfit: bool = False
     anchored: bool = False
 

@@ -68,7 +68,10 @@ class Sharpened:
             followed = np.linalg.solve(
                 self.fit.precision, slopes[in_bins].T * mean @ moved[:, in_bins].T
             )
-            draws += np.clip(moved[:, at_x] - (slopes[at_x] @ followed).T, -1, 1)
+            moved -= (slopes @ followed).T
+            # At a cliff the linearised places stray further than the counts would allow.
+            deviance = moved[:, in_bins] ** 2 @ mean
+            draws += np.clip(moved[:, at_x] / np.sqrt(np.maximum(deviance / 4, 1))[:, None], -1, 1)
             error = np.ptp(quantile(places, chances, [0.16, 0.84])) / 2 + feature.width / 10
             left, tip, right = feature.columns(feature.place + error * np.arange(-1, 2)) @ sizes
             blunting = min(abs(tip - (left + right) / 2), 0.5)

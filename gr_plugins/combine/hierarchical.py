@@ -126,7 +126,8 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     shared = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
     means = histogram_quantiles(catalogue.edges, shared, ndtr(np.linspace(-3, 3, 13)))
     gaps = np.diff(means)  # equal, if the common value's posterior is Gaussian
-    if len(catalogue.sharp) and gaps.max() > 1.5 * gaps.min():
+    sharp = np.mean([bool(len(event.curve.sharp)) for event in catalogue.events])
+    if sharp > (0 if gaps.max() > 1.5 * gaps.min() else 0.1):  # a few curves are so by chance
         ln_posterior = _with_narrow_modes(model, likelihoods, means)
 
     # From here on, only the points that matter, with or without any one event.
