@@ -1,11 +1,12 @@
 """The numbers that the methods report, each with its Monte Carlo error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ..arrays import Array
+from ..inference.deviation import BINS, open_ends
 from ..theories import Parameter
 
 
@@ -64,6 +65,8 @@ class Interval:
     upper: float
     limit: float | None
     errors: dict[str, float]
+    open_ends: tuple[str, ...] = ()
+    """The sides, "below" or "above", on which only the prior ends the posterior."""
 
     @classmethod
     def of(cls, points: Array, replicates: Any, *, one_sided: bool) -> Interval:
@@ -78,13 +81,32 @@ class Interval:
         by_name = dict(zip(names, map(float, errors), strict=False))
         return cls(median, lower, upper, limit if one_sided else None, by_name)
 
+    def open_at(self, ends: tuple[str, ...]) -> Interval:
+        """A prior is not a bound, so with an open end there is no limit."""
+        if not ends:
+            return self
+        errors = {name: error for name, error in self.errors.items() if name != "limit"}
+        return replace(self, limit=None, errors=errors, open_ends=ends)
+
     def __str__(self) -> str:
         return f"{self.median:.4g} ({self.lower:.4g} to {self.upper:.4g})"
 
 
 def interval_json(interval: Interval | None) -> dict[str, Any]:
     names = ("median", "lower", "upper", "limit", "errors")
-    return {name: getattr(interval, name, None) for name in names}
+    ends = list(interval.open_ends) if interval else None
+    return {name: getattr(interval, name, None) for name in names} | {"open_ends": ends}
+
+
+def ends_left_open(
+    x: Array, ln_likelihood: Array, low: float, high: float, parameter: Parameter
+) -> list[tuple[str, ...]]:
+    """For each row of ln L at these strengths, by the rule for one run, over a range of values."""
+    power = np.sign(parameter.power)
+    points = parameter.strength(np.linspace(low**power, high**power, 40 * BINS + 1)[1::2] ** power)
+    rows = np.array([np.interp(points, x, row) for row in np.atleast_2d(ln_likelihood)])
+    means = np.exp(rows - rows.max(axis=1, keepdims=True)).reshape(len(rows), BINS, -1).mean(axis=2)
+    return [open_ends(row, low, high, power) for row in means]
 
 
 def value_points(parameter: Parameter, edges: Array, masses: Array, level: float) -> Array:

@@ -12,10 +12,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from ..inference.marginal_prior import MarginalPrior
 from ..priors import support
 from ..theories import Parameter
 
 FEWEST = 20
+_FEWEST_EFFECTIVE = 50
 
 
 def prior_exposure(parameter: Parameter, prior: Any, strength: Array) -> Array:
@@ -71,7 +73,14 @@ class Samples:
         else:
             variance = np.bincount(index, (weights * cluster_weights)[kept])
         sums = (np.concatenate([[0], np.cumsum(terms)]) for terms in (merged, variance))
-        return cls(unique, next(sums), next(sums), exposure, explored)
+        samples = cls(unique, next(sums), next(sums), exposure, explored)
+        if (size := samples.effective_size) < min(_FEWEST_EFFECTIVE, len(unique) / 3):
+            raise InputError(
+                f"the weights leave an effective number of samples of {size:.0f}, out of "
+                f"{len(unique):,}, and at least {_FEWEST_EFFECTIVE} are needed. Check the weights, "
+                "or sample again."
+            )
+        return samples
 
     @classmethod
     def from_posterior(
@@ -84,9 +93,38 @@ class Samples:
         strength = np.clip(parameter.strength(values), *explored)
         return cls.of(strength, weights, exposure, explored, **options)
 
+    def without_constraint(self, parameter: Parameter, marginal: MarginalPrior) -> Samples:
+        """A constraint is part of the prior, and ends the range that the run explored."""
+        edges = parameter.strength(np.array(marginal.edges))
+        is_open = np.greater_equal(marginal.allowed_here, np.max(marginal.allowed_here) / 2)
+        low, high = np.sort(edges[np.flatnonzero(is_open)[[0, -1]] + [0, 1]])
+        marks = self.exposure(edges)
+        allowed = np.cumulative_sum(
+            np.diff(marks) * marginal.allowed_here / np.mean(marginal.allowed), include_initial=True
+        )
+        order = np.argsort(marks)
+        first, last = np.searchsorted(self.strength, [low, high])
+        if last - first < FEWEST:
+            raise InputError("its constraints leave too few samples. Run it without them.")
+        weights, variances = (
+            sums[first : last + 1] - sums[first]
+            for sums in (self.cumulative, self.cumulative_variance)
+        )
+        return Samples(
+            self.strength[first:last],
+            weights,
+            variances,
+            lambda strength: np.interp(self.exposure(strength), marks[order], allowed[order]),
+            (low, high),
+        )
+
     @property
     def effective_size(self) -> float:
         return float(self.cumulative[-1] ** 2 / self.cumulative_variance[-1])
+
+    @property
+    def weights_and_variances(self) -> tuple[Array, Array]:
+        return np.diff(self.cumulative), np.diff(self.cumulative_variance)
 
     def quantiles(self, levels: Any) -> Array:
         index = np.searchsorted(self.cumulative, np.multiply(levels, self.cumulative[-1])) - 1

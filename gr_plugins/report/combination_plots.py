@@ -66,7 +66,7 @@ def _common(combination: Combination) -> Figure:
         seen = np.append(seen, 0) if parameter.power > 0 else seen
         panel.set_xlim(seen.min() - 0.02 * np.ptp(seen), seen.max() + 0.02 * np.ptp(seen))
     if parameter.power > 0:
-        panel.axvline(0, color="black", linewidth=0.8, linestyle=":", label="GR")
+        panel.axvline(0, color="black", linewidth=0.8, linestyle=":", label="GR's value")
     panel.set(xlabel=axis_label(parameter), ylabel="relative to its peak", ylim=(0, 1.25))
     panel.legend(loc="upper center", ncols=3, frameon=False)
     return figure
@@ -78,11 +78,11 @@ def _dirichlet(combination: Combination, events: dict[str, dict[str, Any]]) -> F
     panel = figure.add_axes((0.13, 0.14, 0.84, 0.82))
     count = np.arange(1, len(events) + 1)
     labels = {"upper": "95% point", "median": "median", "lower": "5% point"}
-    if combination.catalogue.prior.one_sided:
+    if [*events.values()][-1]["so_far"].get("limit") is not None:
         labels = {"limit": f"{100 * combination.level:g}% limit"}
     for key, label in labels.items():
         value, error = np.array(
-            [(e["so_far"][key], e["so_far_errors"][key]) for e in events.values()]
+            [(e["so_far"][key], e["so_far_errors"][key]) for e in events.values()], float
         ).T
         if parameter.power < 0:
             value, error = np.log10(value), error / value / np.log(10)
@@ -98,7 +98,8 @@ def _dirichlet(combination: Combination, events: dict[str, dict[str, Any]]) -> F
         panel.fill_between(
             count, value - error, value + error, color=colour, alpha=0.25, linewidth=0
         )
-    panel.locator_params(axis="x", integer=True)
+    panel.set_xlim(0.5, len(count) + 0.5)
+    panel.locator_params(axis="x", integer=True, min_n_ticks=1)
     panel.set(xlabel="events combined", ylabel=axis_label(parameter))
     panel.legend(frameon=False, title="bands: 1σ Monte Carlo error")
     return figure
