@@ -6,12 +6,12 @@
 from .lazy import lazy_names
 
 _HOMES = {
-    "BilbyResult": "inference.bilby_result",
-    "InputError": "errors",
-    "analyse": "pipeline.analysis",
-    "campaign": "pipeline.campaign.conduct",
-    "read_result": "inference.results",
-    "run": "pipeline.run",
+    "BilbyResult": ".results.bilby_result",
+    "InputError": ".errors",
+    "analyse": ".pipeline.analysis",
+    "campaign": ".pipeline.campaign.conduct",
+    "read_result": ".results.stored",
+    "run": ".pipeline.run",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_names(__name__, _HOMES)

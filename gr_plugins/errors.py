@@ -10,6 +10,10 @@ class InputError(ValueError):
     """The input cannot give a right answer. The message names the cause and the remedy."""
 
 
+class Unsupported(InputError):
+    """The fast path cannot do this analysis, but bilby's exact likelihood can."""
+
+
 class Doubt(NamedTuple):
     """A reason not to trust a finished run."""
 

@@ -7,8 +7,8 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from gr_plugins.detectors import Segment, inject, simulated_network
-from gr_plugins.inference.integrand import Integrand
-from gr_plugins.inference.prior_checks import check_priors, copy_priors
+from gr_plugins.problem.prior_checks import check_priors, copy_priors
+from gr_plugins.problem.problem import Problem
 from gr_plugins.sources import find_model
 from gr_plugins.sources.parameters import fixed_values, free_keys, with_derived
 
@@ -69,10 +69,10 @@ def generator(model, arguments=None):
     return bilby.gw.WaveformGenerator(8, 512, 0, function, waveform_arguments=arguments)
 
 
-def integrand(data, model, prior, arguments=None, **frames):
+def checked_problem(data, model, prior, arguments=None, **frames):
     exact = bilby.gw.GravitationalWaveTransient(data, generator(model, arguments), **frames)
     check_priors(prior, exact)
-    return Integrand(exact, prior)
+    return Problem(exact, prior)
 
 
 def only_free(truth, model=GR, **free):
@@ -95,3 +95,10 @@ def by_quadrature(problem, power=12):
     rows = (dict(zip(grid, row, strict=True)) for row in zip(*grid.values(), strict=True))
     ln_l = np.array([problem.exact.log_likelihood_ratio(row) for row in rows])
     return logsumexp(ln_l) - np.log(len(ln_l)), grid, np.exp(ln_l - logsumexp(ln_l))
+
+
+def unchecked_error(problem, solution, count=30):
+    """The rms error of ln L against bilby's, at samples that the run's own check did not use."""
+    rows = solution.table[-count:].to_dict("records")
+    errors = [problem.exact.log_likelihood_ratio(row) - row["log_likelihood"] for row in rows]
+    return np.sqrt(np.mean(np.square(errors)))

@@ -10,7 +10,7 @@ from bilby.core.prior import LogUniform, PowerLaw, Uniform
 from setups import SIGNAL
 
 import gr_plugins
-from gr_plugins.inference.deviation import DeviationSamples, Estimate
+from gr_plugins.results.deviation import DeviationSamples, Estimate
 from gr_plugins.theories import Parameter
 
 RESULT = "outdir/result/a_massive_graviton_result.hdf5"

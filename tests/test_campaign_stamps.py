@@ -11,13 +11,13 @@ from bilby.core.prior import DeltaFunction, LogUniform, Uniform
 from bilby.gw.cosmology import set_cosmology
 
 from gr_plugins.errors import InputError
-from gr_plugins.inference.results import versions
 from gr_plugins.pipeline.campaign import stamps, work
 from gr_plugins.pipeline.campaign.plan import plan_events
 from gr_plugins.pipeline.campaign.settings import parse_settings
 from gr_plugins.pipeline.campaign.stamps import FORMAT_1_SIGNATURES, plain_signature
 from gr_plugins.pipeline.stage import keeping_cosmology
 from gr_plugins.report.campaign_cautions import cautions_of
+from gr_plugins.results.stored import versions
 from gr_plugins.theories import Parameter, Theory, get_theory
 from gr_plugins.theories.signature import signature
 

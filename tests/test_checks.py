@@ -11,10 +11,10 @@ from setups import ANGLES, TIME, generator, network
 
 import gr_plugins
 from gr_plugins.detectors import Segment, inject, simulated_network
-from gr_plugins.inference.noise_checks import misfits
-from gr_plugins.inference.prior_checks import check_priors, copy_priors
-from gr_plugins.inference.segment import Arrivals
+from gr_plugins.diagnostics.noise_checks import misfits
+from gr_plugins.diagnostics.segment import Arrivals
 from gr_plugins.pipeline.hypothesis import Method
+from gr_plugins.problem.prior_checks import check_priors, copy_priors
 from gr_plugins.sources import find_model
 from gr_plugins.sources.parameters import with_derived
 

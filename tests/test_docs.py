@@ -3,6 +3,7 @@
 import re
 import shlex
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import setups
@@ -48,3 +49,14 @@ def test_the_first_hours_catalogue(command, folder):
         assert command(*shlex.split(line)[1:], *quick).exit_code == 0
     assert "over 2 events" in (folder / "catalogue/report.html").read_text()
     assert (folder / "examples/priors/del_pozzo_2011.prior").exists()
+
+
+def test_every_name_that_the_docs_show_is_there():
+    pages = [*DOCS.glob("*.*"), DOCS.parent / "README.md"]
+    text = "".join(page.read_text("utf-8") for page in pages)
+    names = {*re.findall(r"(?<![/\w])gr_plugins(?:\.[A-Za-z]\w*)+", text)}
+    for module, imported in re.findall(r"from (gr_plugins[\w.]*) import (.*)", text):
+        names |= {f"{module}.{name}" for name in imported.split(", ")}
+    assert len(names) > 25
+    for name in names:
+        assert resolve_name(name), name

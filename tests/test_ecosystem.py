@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from bilby.core.prior import LogUniform, Uniform
-from setups import GRAVITON, generator, integrand, network
+from setups import GRAVITON, checked_problem, generator, network
 from test_bilby_pipe import call
 from test_fast_path import by_quadrature, only_free
 
@@ -29,7 +29,7 @@ def test_other_samplers_run_our_models(folder, sampler, fast):
     data, truth = network()
     free = {"lambda_g": LogUniform(5e15, 1e18), "chirp_mass": Uniform(11.9, 12.1)}
     prior = only_free(truth, GRAVITON, **free)
-    expected = by_quadrature(integrand(data, GRAVITON, prior))[0]
+    expected = by_quadrature(checked_problem(data, GRAVITON, prior))[0]
     kind = FastLikelihood if fast else bilby.gw.GravitationalWaveTransient
     likelihood = kind(data, generator(GRAVITON), priors=prior)
     result = bilby.run_sampler(

@@ -9,17 +9,20 @@ from setups import (
     GRAVITON,
     TIME,
     by_quadrature,
+    checked_problem,
     generator,
-    integrand,
     network,
     only_free,
     priors,
+    unchecked_error,
 )
 
 from gr_plugins import InputError
+from gr_plugins.engine.histogram import Histogram
+from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
+from gr_plugins.engine.proposals.mixture import ConditionalMixture, GaussianMixture
+from gr_plugins.engine.solve import solve
 from gr_plugins.inference import FastLikelihood, Unsupported, hypothesis_of
-from gr_plugins.inference.importance import solve
-from gr_plugins.inference.mixture import GaussianMixture, Histogram, HistogramLedMixture
 from gr_plugins.sources.parameters import free_keys, with_derived
 
 NEAR = Uniform(TIME - 0.003, TIME + 0.003)
@@ -66,7 +69,7 @@ CASES = {
 def test_evidence_and_posterior_match_quadrature(case):
     model, free = CASES[case]
     data, truth = network(snr=8)
-    problem = integrand(data, model, only_free(truth, model, **free))
+    problem = checked_problem(data, model, only_free(truth, model, **free))
     solution = solve(problem, samples=2000, seed=1)
     expected, grid, weights = by_quadrature(problem)
     assert solution.error < 0.04
@@ -79,7 +82,7 @@ def test_evidence_and_posterior_match_quadrature(case):
 
 def test_source_frame_masses_give_the_evidence_of_the_same_prior_in_the_detector_frame():
     data, truth = network(snr=8)
-    z = with_derived(truth, integrand(data, GR, priors()).model.theory)["redshift"]
+    z = with_derived(truth, checked_problem(data, GR, priors()).model.theory)["redshift"]
     detector = only_free(truth, chirp_mass=Uniform(11, 13), symmetric_mass_ratio=Uniform(0.1, 0.25))
     source = only_free(
         truth,
@@ -87,7 +90,9 @@ def test_source_frame_masses_give_the_evidence_of_the_same_prior_in_the_detector
         chirp_mass_source=Uniform(11 / (1 + z), 13 / (1 + z)),
         symmetric_mass_ratio=Uniform(0.1, 0.25),
     )
-    one, other = (solve(integrand(data, GR, p), samples=2000, seed=1) for p in (detector, source))
+    one, other = (
+        solve(checked_problem(data, GR, p), samples=2000, seed=1) for p in (detector, source)
+    )
     assert one.ln_bayes_factor == pytest.approx(other.ln_bayes_factor, abs=0.1)
 
 
@@ -95,7 +100,7 @@ def test_source_frame_masses_give_the_evidence_of_the_same_prior_in_the_detector
 def test_a_faint_signal_matches_plain_monte_carlo_over_every_parameter(detectors):
     data, _ = network(snr=3, detectors=detectors)
     prior = priors(GRAVITON, luminosity_distance=Uniform(12000, 30000))
-    problem = integrand(data, GRAVITON, prior)
+    problem = checked_problem(data, GRAVITON, prior)
     expected = by_quadrature(problem)[0]
     assert solve(problem, samples=1000, seed=2).ln_bayes_factor == pytest.approx(expected, abs=0.12)
 
@@ -105,10 +110,11 @@ def test_detector_frames_give_the_same_evidence():
     framed = priors(ra=None, dec=None, geocent_time=None, zenith=Sine())
     framed.update(azimuth=Uniform(0, 2 * np.pi), H1_time=Uniform(TIME - 0.1, TIME + 0.1))
     frames = {"reference_frame": "H1L1", "time_reference": "H1"}
-    one = solve(integrand(data, GR, priors()), samples=2000, seed=1)
-    other = solve(integrand(data, GR, framed, **frames), samples=2000, seed=1)
+    one = solve(checked_problem(data, GR, priors()), samples=2000, seed=1)
+    other = solve(checked_problem(data, GR, framed, **frames), samples=2000, seed=1)
     assert one.ln_bayes_factor == pytest.approx(other.ln_bayes_factor, abs=0.1)
-    assert np.median(one.posterior["geocent_time"] - other.posterior["geocent_time"]) < 0.002
+    times = [np.median(each.posterior["geocent_time"]) for each in (one, other)]
+    assert abs(times[0] - times[1]) < 0.002
 
 
 @pytest.mark.parametrize("approximant", ["IMRPhenomXAS", "IMRPhenomD", "TaylorF2"])
@@ -116,7 +122,7 @@ def test_lal_approximants_agree_with_the_exact_likelihood(approximant):
     model, arguments = "binary_black_hole.dchi_2", {"waveform_approximant": approximant}
     data, _ = network(30, model=model, arguments=arguments, chi_1=0.4, dchi_2=0.5)
     prior = priors(chi_1=Uniform(-0.9, 0.9), chi_2=0.0, dchi_2=Uniform(-3, 3))
-    problem = integrand(data, model, prior, arguments)
+    problem = checked_problem(data, model, prior, arguments)
     solution = solve(problem, samples=500, seed=1)
     last = {key: column[-1] for key, column in solution.posterior.items()}
     assert problem.exact.log_likelihood_ratio(last) == pytest.approx(
@@ -127,18 +133,26 @@ def test_lal_approximants_agree_with_the_exact_likelihood(approximant):
 
 
 def test_a_coarse_likelihood_is_refined_until_it_agrees(monkeypatch):
-    problem = integrand(network(snr=100)[0], GR, priors())
-    tune = problem.tune
-    monkeypatch.setattr(problem, "tune", lambda points, snr, *more, **rest: tune(points, 4, *more))
-    check = solve(problem, samples=300, seed=1).check
-    assert check.refinements > 0
-    assert check.rms < 0.05
+    problem = checked_problem(network(snr=100)[0], GR, priors())
+    tuned = MarginalLikelihood.tuned
+    monkeypatch.setattr(MarginalLikelihood, "tuned", lambda *a, **k: tuned(*a[:2], 8, **k))
+    solution = solve(problem, samples=300, seed=1)
+    assert solution.check.refinements > 0
+    assert unchecked_error(problem, solution) < 0.07
+
+
+def test_one_seed_twice_gives_one_answer():
+    problem = checked_problem(network(snr=60)[0], GR, priors())
+    one, two = (solve(problem, samples=300, seed=1) for _ in range(2))
+    assert one.ln_bayes_factor == two.ln_bayes_factor
 
 
 def test_a_wide_prior_finds_the_signal_and_pays_only_for_its_width():
     data, _ = network(model=GRAVITON, lambda_g=2e15)
     narrow, wide = (
-        solve(integrand(data, GRAVITON, priors(GRAVITON, chirp_mass=mass)), samples=1500, seed=3)
+        solve(
+            checked_problem(data, GRAVITON, priors(GRAVITON, chirp_mass=mass)), samples=1500, seed=3
+        )
         for mass in (Uniform(10, 14), Uniform(1, 15))
     )
     assert wide.ln_bayes_factor == pytest.approx(narrow.ln_bayes_factor + np.log(4 / 14), abs=0.12)
@@ -147,7 +161,8 @@ def test_a_wide_prior_finds_the_signal_and_pays_only_for_its_width():
 def test_seeds_scatter_as_the_error_says():
     data, _ = network()
     runs = [
-        solve(integrand(data, GRAVITON, priors(GRAVITON)), samples=500, seed=s) for s in range(12)
+        solve(checked_problem(data, GRAVITON, priors(GRAVITON)), samples=500, seed=s)
+        for s in range(12)
     ]
     scatter = np.std([run.ln_bayes_factor for run in runs], ddof=1)
     assert 0.4 < scatter / np.mean([run.error for run in runs]) < 1.7
@@ -155,15 +170,17 @@ def test_seeds_scatter_as_the_error_says():
 
 def test_the_result_depends_on_the_seed_and_not_on_the_cores():
     data, _ = network()
-    one, two = (solve(integrand(data, GR, priors()), samples=500, seed=5, cpus=n) for n in (1, 2))
+    one, two = (
+        solve(checked_problem(data, GR, priors()), samples=500, seed=5, cpus=n) for n in (1, 2)
+    )
     assert one.ln_bayes_factor == two.ln_bayes_factor
 
 
 def test_reweighting_gives_what_a_new_run_gives():
     data, _ = network()
     other = PowerLaw(-2, 1e15, 1e17)
-    first = solve(integrand(data, GRAVITON, priors(GRAVITON)), seed=1).deviation
-    again = solve(integrand(data, GRAVITON, priors(GRAVITON, lambda_g=other)), seed=2)
+    first = solve(checked_problem(data, GRAVITON, priors(GRAVITON)), seed=1).deviation
+    again = solve(checked_problem(data, GRAVITON, priors(GRAVITON, lambda_g=other)), seed=2)
     assert first.ln_bayes_factor(other).value == pytest.approx(again.ln_bayes_factor, abs=0.12)
     assert first.bound(0.9, other).limit == pytest.approx(again.deviation.bound().limit, rel=0.06)
     with pytest.raises(InputError, match="reaches beyond"):
@@ -175,7 +192,7 @@ def test_bilbys_samplers_run_the_fast_likelihood(folder, sampler):
     data, truth = network()
     free = {"lambda_g": LogUniform(1e15, 1e18), "luminosity_distance": Uniform(50, 4000)}
     prior = only_free(truth, GRAVITON, **free, phase=Uniform(0, 2 * np.pi))
-    expected, grid, weights = by_quadrature(integrand(data, GRAVITON, prior), 13)
+    expected, grid, weights = by_quadrature(checked_problem(data, GRAVITON, prior), 13)
     likelihood = FastLikelihood(data, generator(GRAVITON), prior, seed=1)
     assert free_keys(prior) == ["lambda_g_effective"]
     dynesty = {"nlive": 200, "sample": "unif", "bound": "multi", "check_point": False}
@@ -222,8 +239,8 @@ def test_fitted_densities_are_those_that_they_draw_from():
     points = np.column_stack([x, x**2 + 0.05 * rng.normal(size=3000)])
     weights = np.full(3000, 1 / 3000)
     mixture = GaussianMixture.fit(points, weights, 4, rng)
-    assert mixture.bend.polynomials
-    for density in (mixture, HistogramLedMixture(Histogram.fit(x, weights, 20), mixture)):
+    assert mixture.straightening.polynomials
+    for density in (mixture, ConditionalMixture(Histogram.fit(x, weights, 20), mixture)):
         draws = density.draw(100_000, rng)
         inside = (np.abs(draws[:, 0]) < 1) & (np.abs(draws[:, 1] - draws[:, 0] ** 2) < 0.05)
         area = np.mean(inside * np.exp(-density.ln_density(draws)))

@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 from bilby.core.prior import PowerLaw, Uniform
 from bilby.gw.utils import greenwich_mean_sidereal_time
-from setups import GR, SEGMENT, SIGNAL, TIME, integrand, network, priors
+from setups import GR, SEGMENT, SIGNAL, TIME, checked_problem, network, priors
 
 from gr_plugins.detectors import inject, simulated_network
-from gr_plugins.inference.bend import Bend
-from gr_plugins.inference.importance import solve
-from gr_plugins.inference.orientation import Arrival, SkyLed
-from gr_plugins.inference.proposal import Proposal
-from gr_plugins.inference.search import Search
-from gr_plugins.inference.workers import Workers
+from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
+from gr_plugins.engine.proposals.orientation import Arrival, OrientationGivenSky
+from gr_plugins.engine.proposals.proposal import Proposal
+from gr_plugins.engine.proposals.triangular_map import TriangularMap
+from gr_plugins.engine.sampling.search import Search
+from gr_plugins.engine.solve import solve
+from gr_plugins.engine.workers import Workers
 
 
 @pytest.mark.parametrize(
@@ -24,10 +25,11 @@ from gr_plugins.inference.workers import Workers
 def test_the_proposed_orientations_have_the_density_that_is_claimed(angles):
     """Weighted by it, the draws must add up to the prior."""
     data, _ = network(3, detectors=("H1", "V1"))
-    problem, rng = integrand(data, GR, priors(**angles)), np.random.default_rng(0)
+    problem = MarginalLikelihood.of(checked_problem(data, GR, priors(**angles)))
+    rng = np.random.default_rng(0)
     template = problem.intrinsic.parameters(problem.intrinsic.draw(1, rng))
     [(_, series)] = problem.series(template, 1)
-    sheet = partial(SkyLed, Arrival.of(series, 0), None)
+    sheet = partial(OrientationGivenSky, Arrival.of(series, 0), None)
     points, ln_weights = Proposal([sheet], np.array([0.1, 0.9])).draw(problem.extrinsic, 10**5, rng)
     weights = np.exp(ln_weights) / 10**5
     assert weights.sum() == pytest.approx(1, abs=0.015)
@@ -38,7 +40,7 @@ def test_a_loud_signal_in_a_triangle_keeps_its_mirror_image():
     """The detectors lie in one plane, so a source and its reflection in it fit alike."""
     data = simulated_network(["ET"], SEGMENT, zero_noise=True)
     inject(data, GR, SIGNAL | {"network_snr": 100})
-    posterior = solve(integrand(data, GR, priors()), samples=2000, seed=1).posterior
+    posterior = solve(checked_problem(data, GR, priors()), samples=2000, seed=1).posterior
     assert np.mean(posterior["theta_jn"] < np.pi / 2) == pytest.approx(0.5, abs=0.05)
 
 
@@ -49,7 +51,7 @@ def test_an_edge_on_source_in_a_triangle_keeps_all_four_places_where_it_fits_fac
         ifo.latitude, ifo.longitude = data[0].latitude, data[0].longitude
     truth = inject(data, GR, SIGNAL | {"network_snr": 150, "theta_jn": 1.56})
     distance = PowerLaw(2, 1, 10 * truth["luminosity_distance"])
-    problem = integrand(data, GR, priors(luminosity_distance=distance))
+    problem = checked_problem(data, GR, priors(luminosity_distance=distance))
     posterior = solve(problem, samples=10_000, seed=1).posterior
     face_on = np.abs(np.cos(posterior["theta_jn"])) > 0.8
     hour = posterior["ra"][face_on] - greenwich_mean_sidereal_time(TIME)
@@ -70,19 +72,24 @@ def test_templates_slide_far_along_a_thin_ridge_and_stay_on_it():
     data, _ = network(250, model=model, arguments=arguments, symmetric_mass_ratio=0.24)
     spins = dict.fromkeys(("chi_1", "chi_2"), Uniform(-0.9, 0.9))
     prior = priors(luminosity_distance=Uniform(1, 500), **spins)
-    problem = integrand(data, model, prior, arguments)
-    search = Search(problem, np.random.default_rng(0))
-    with Workers(problem, 1, None) as workers:
-        start = np.repeat(search.run(workers).loudest[:1], 100, axis=0)
+    problem = MarginalLikelihood.of(checked_problem(data, model, prior, arguments))
+    rng, workers = np.random.default_rng(0), Workers(1)
+    peaks = Search(problem, rng).run(workers)
+    problem = problem.tuned(peaks.loudest, peaks.snr)
+    search = Search(problem, rng)
+    start = np.repeat(search.polish(workers, peaks).loudest[:1], 100, axis=0)
     slid = search._slide(start, 250)
     assert np.ptp(problem.intrinsic.parameters(slid)["chi_2"]) > 1
-    assert np.median(problem.loudness(slid)) > problem.loudness(start[:1])[0] - 5
+    assert (
+        np.median(problem.incoherent_ln_likelihood(slid))
+        > problem.incoherent_ln_likelihood(start[:1])[0] - 5
+    )
 
 
 def test_a_ridge_thinner_than_a_cubics_error_is_still_straightened():
     rng = np.random.default_rng(0)
     free = rng.uniform(-1, 1, (3000, 3))
     points = np.column_stack([free, np.exp(free.sum(axis=1) / 2) + rng.normal(0, 1e-3, 3000)])
-    bend = Bend.fit(points, np.full(3000, 1 / 3000))
+    bend = TriangularMap.fit(points, np.full(3000, 1 / 3000))
     assert bend.straighten(points)[:, 3].std() < 1.5e-3  # a cubic leaves 6e-3
     assert bend.restore(bend.straighten(points)) == pytest.approx(points)

@@ -5,11 +5,11 @@ import pytest
 from bilby.core.prior import Gaussian, PowerLaw, Sine, Uniform
 from scipy.special import logsumexp
 from scipy.stats import norm
-from setups import TIME, by_quadrature, integrand, network, only_free, priors
+from setups import TIME, by_quadrature, checked_problem, network, only_free, priors, unchecked_error
 
-from gr_plugins.inference.importance import solve
-from gr_plugins.inference.orbital_phase import draw_phase
-from gr_plugins.inference.spins import TiltedSpin
+from gr_plugins.engine.coordinates.spins import TiltedSpin
+from gr_plugins.engine.likelihood.orbital_phase import draw_phase
+from gr_plugins.engine.solve import solve
 from gr_plugins.sources.parameters import free_keys
 
 GR = "binary_black_hole.general_relativity"
@@ -26,7 +26,7 @@ def problem_of(approximant, free, model=GR, snr=4, **values):
     source = (ALIGNED if approximant == "IMRPhenomXHM" else TILTED) | values
     data, truth = network(snr, model=model, arguments=arguments, **UNEQUAL, **source)
     fixed = {key: value for key, value in source.items() if key not in free}
-    return integrand(data, model, only_free(truth, model, **fixed, **free), arguments)
+    return checked_problem(data, model, only_free(truth, model, **fixed, **free), arguments)
 
 
 CASES = {
@@ -70,9 +70,9 @@ def test_evidence_and_posterior_match_quadrature(case):
 def test_each_kind_of_theory_agrees_with_the_exact_likelihood(approximant, theory, values):
     free = {"phase": CIRCLE, "psi": Uniform(0, np.pi)}
     problem = problem_of(approximant, free, f"binary_black_hole.{theory}", 25, **values)
-    check = solve(problem, samples=200, seed=1).check
-    assert check.rms < 0.05
-    assert check.refinements <= 1
+    solution = solve(problem, samples=200, seed=1)
+    assert unchecked_error(problem, solution) < 0.07
+    assert solution.check.refinements <= 1
 
 
 def test_a_precessing_model_with_aligned_spins_gives_the_aligned_model_s_answer():
@@ -81,7 +81,9 @@ def test_a_precessing_model_with_aligned_spins_gives_the_aligned_model_s_answer(
     for approximant in ("IMRPhenomXAS", "IMRPhenomXP"):
         arguments = {"waveform_approximant": approximant}
         data, _ = network(12, model=GR, arguments={"waveform_approximant": "IMRPhenomXAS"})
-        answers.append(solve(integrand(data, GR, priors(**spins), arguments), samples=1000, seed=1))
+        answers.append(
+            solve(checked_problem(data, GR, priors(**spins), arguments), samples=1000, seed=1)
+        )
     aligned, general = answers
     assert general.ln_bayes_factor == pytest.approx(aligned.ln_bayes_factor, abs=0.12)
     face_on = [np.mean(answer.posterior["theta_jn"] < np.pi / 2) for answer in answers]

@@ -17,13 +17,13 @@ from gwpy.timeseries import TimeSeries
 from setups import GR, PRIOR, SIGNAL, TIME, network
 
 from gr_plugins import InputError
-from gr_plugins.inference.fingerprint import fingerprint
-from gr_plugins.inference.likelihood import require_fast_path
-from gr_plugins.inference.rounds import Unsupported
+from gr_plugins.engine.requirements import require_fast_path
+from gr_plugins.inference import Unsupported
 from gr_plugins.pipeline import keys
 from gr_plugins.pipeline.export import export
 from gr_plugins.pipeline.ini import ini_keys, parse_ini
 from gr_plugins.pipeline.run import prepared, run
+from gr_plugins.problem.fingerprint import fingerprint
 from gr_plugins.sources import find_model
 from gr_plugins.sources.parameters import draw_unconstrained, with_derived
 

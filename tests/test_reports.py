@@ -13,7 +13,7 @@ from setups import GR, GRAVITON, TIME, generator, network, priors
 
 import gr_plugins
 from gr_plugins.combine import Event, combine
-from gr_plugins.inference.best_fit import BestFit
+from gr_plugins.diagnostics.best_fit import BestFit
 from gr_plugins.pipeline.hypothesis import Method
 from gr_plugins.report.combination_page import conclusion, write_combination
 

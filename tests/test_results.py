@@ -13,7 +13,8 @@ from setups import ANGLES, GRAVITON, SIGNAL, TIME, generator, network, priors
 
 import gr_plugins
 from gr_plugins.detectors import Segment, inject, simulated_network
-from gr_plugins.inference import FastLikelihood, cautions
+from gr_plugins.diagnostics import cautions
+from gr_plugins.inference import FastLikelihood
 from gr_plugins.pipeline import analysis, hypothesis
 from gr_plugins.pipeline.hypothesis import Method
 from gr_plugins.report import run_page

@@ -14,10 +14,10 @@ import pytest
 from setups import ANGLES, SIGNAL, TIME
 
 import gr_plugins
-from gr_plugins.inference.fingerprint import fingerprint
 from gr_plugins.pipeline import hypothesis, outputs
 from gr_plugins.pipeline.ini import write_lines
 from gr_plugins.pipeline.run import prepared
+from gr_plugins.problem.fingerprint import fingerprint
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RESULT = "outdir/result/a_massive_graviton_result.hdf5"
@@ -103,7 +103,7 @@ def test_a_changed_prior_is_run_again_and_the_old_result_kept(write_ini, folder)
     assert gr_plugins.read_result(old).posterior["lambda_g"].max() > 1e19
 
 
-@pytest.mark.parametrize("step", [(hypothesis, "solve"), (os, "fsync")])
+@pytest.mark.parametrize("step", [(hypothesis, "infer"), (os, "fsync")])
 def test_an_interrupted_run_leaves_nothing_that_looks_finished(
     write_ini, folder, monkeypatch, step
 ):

@@ -15,9 +15,9 @@ from scipy.integrate import quad, solve_ivp
 from test_waveforms import BINARY, SPINS, F
 
 from gr_plugins import InputError
-from gr_plugins.inference.completion import complete
-from gr_plugins.inference.integrand import Integrand
-from gr_plugins.inference.likelihood import require_fast_path
+from gr_plugins.engine.likelihood.completion import complete
+from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
+from gr_plugins.engine.requirements import require_fast_path
 from gr_plugins.pipeline.run import prepared
 from gr_plugins.sources import Model, binary_black_hole, binary_black_hole_2pn, binary_neutron_star
 from gr_plugins.sources.parameters import free_keys
@@ -51,9 +51,9 @@ def test_our_theories_keep_the_contract_and_have_an_example(name):
 def test_each_example_is_on_the_fast_path_with_the_exact_likelihood(name):
     with prepared(EXAMPLES / f"theories/{name}.ini") as plan:
         job, truth = plan.jobs[1], plan.injection
-        require_fast_path(job.exact, job.priors)
-        problem = Integrand(job.exact, job.priors)
-        problem.tune(problem.intrinsic.draw(16, np.random.default_rng(0)), snr=30, refinements=1)
+        require_fast_path(job)
+        problem = MarginalLikelihood.of(job)
+        problem = problem.tuned(problem.intrinsic.draw(16, np.random.default_rng(0)), 30).refined()
         point = {key: np.array([truth[key]]) for key in free_keys(job.priors)}
         if (deviation := problem.intrinsic.deviation) and deviation.coupled:
             scale = deviation.scale(truth["luminosity_distance"])

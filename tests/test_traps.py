@@ -11,15 +11,16 @@ from bilby.gw.likelihood import (
     MBGravitationalWaveTransient,
     RelativeBinningGravitationalWaveTransient,
 )
-from setups import GR, GRAVITON, SIGNAL, TIME, generator, integrand, network, priors
+from setups import GR, GRAVITON, SIGNAL, TIME, checked_problem, generator, network, priors
 from test_fast_path import by_quadrature, only_free
 
 from gr_plugins import InputError
 from gr_plugins.detectors import Segment, inject, simulated_network
-from gr_plugins.inference import FastLikelihood, rounds
-from gr_plugins.inference.constraints import Constraints
-from gr_plugins.inference.importance import solve
-from gr_plugins.inference.integrand import Integrand
+from gr_plugins.engine.sampling import rounds
+from gr_plugins.engine.solve import solve
+from gr_plugins.inference import FastLikelihood
+from gr_plugins.problem.constraints import Constraints
+from gr_plugins.problem.problem import Problem
 from gr_plugins.sources import find_model, generate_all_parameters
 from gr_plugins.sources.marginalisation import bilby_may_marginalise
 
@@ -134,7 +135,7 @@ def test_a_deviation_outside_the_band_is_refused():
     model, arguments = "binary_black_hole.dc_1", {"waveform_approximant": "IMRPhenomXAS"}
     light = priors(chirp_mass=Uniform(4, 5), chi_1=0.0, chi_2=0.0, dc_1=Uniform(-1, 1))
     with pytest.raises(InputError, match="dc_1"):
-        integrand(network()[0], model, light, arguments)
+        checked_problem(network()[0], model, light, arguments)
 
 
 def test_dynesty_neither_reuses_nor_resumes_a_run_with_other_priors(folder):
@@ -206,7 +207,7 @@ def test_calibration_errors_match_quadrature_on_the_fast_path():
         calibration |= {f"{prefix}amplitude_{n}": Gaussian(0.1, 0.1) for n in range(4)}
         calibration |= {f"{prefix}phase_{n}": Gaussian(0.03 * n, 0.1) for n in range(4)}
     near = Uniform(0.8 * truth["luminosity_distance"], 1.4 * truth["luminosity_distance"])
-    problem = integrand(data, GR, only_free(truth, luminosity_distance=near, **calibration))
+    problem = checked_problem(data, GR, only_free(truth, luminosity_distance=near, **calibration))
     solution = solve(problem, samples=3000, seed=1)
     expected, grid, weights = by_quadrature(problem, 13)
     assert solution.ln_bayes_factor == pytest.approx(expected, abs=0.08)
@@ -238,7 +239,7 @@ def test_an_effect_that_starts_at_120_hz_is_seen_to_depend_on_distance(monkeypat
     data, truth = network(snr=20, chirp_mass=6, model=GRAVITON, lambda_g=2e14)
     near = Uniform(0.7 * truth["luminosity_distance"], 1.5 * truth["luminosity_distance"])
     prior = only_free(truth, GRAVITON, luminosity_distance=near, lambda_g=Uniform(1.5e14, 3e14))
-    problem = Integrand(GravitationalWaveTransient(data, generator(GRAVITON)), prior)
+    problem = Problem(GravitationalWaveTransient(data, generator(GRAVITON)), prior)
     model = find_model(GRAVITON)
     assert not bilby_may_marginalise(model, prior, problem.exact, problem.constraints)["distance"]
     expected = by_quadrature(problem, 11)[0]

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from bilby.core.prior import Cosine, LogUniform, PowerLaw, Uniform
 
-from gr_plugins.inference.importance import solve
-from gr_plugins.inference.integrand import Integrand
-from gr_plugins.inference.prior_checks import copy_priors
+from gr_plugins.engine.solve import solve
 from gr_plugins.pipeline.run import prepared
+from gr_plugins.problem.prior_checks import copy_priors
+from gr_plugins.problem.problem import Problem
 
 MERGER = 1126259462.41
 CASES = {
@@ -30,11 +30,11 @@ CASES = {
 }
 
 
-def integrand_of(plan, name):
+def problem_of(plan, name):
     job = plan.jobs["lambda_g" in CASES[name]]
     approximant = "IMRPhenomXHM" if name == "higher_modes" else "IMRPhenomXAS"
     job.exact.waveform_generator.waveform_arguments["waveform_approximant"] = approximant
-    return Integrand(job.exact, copy_priors({**job.priors, **CASES[name]}))
+    return Problem(job.exact, copy_priors({**job.priors, **CASES[name]}))
 
 
 def main(cases, seeds=20, *names):
@@ -42,7 +42,7 @@ def main(cases, seeds=20, *names):
     with prepared(Path(cases) / "GW150914/analysis.ini") as plan:
         for name in names or CASES:
             start = time.process_time()
-            runs = [solve(integrand_of(plan, name), seed=s) for s in range(int(seeds))]
+            runs = [solve(problem_of(plan, name), seed=s) for s in range(int(seeds))]
             values, errors = np.transpose([(run.ln_bayes_factor, run.error) for run in runs])
             scatter, error = values.std(ddof=1), np.sqrt(np.mean(errors**2))
             ratios.append(scatter / error)

@@ -49,9 +49,9 @@ for command in (run, campaign, combine):
 @JSON
 def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> None:
     """The Bayes factor and bound of a finished RESULT under another prior or level."""
-    from ..inference.results import read_result
     from ..priors import parse_prior
     from ..report import text
+    from ..results.stored import read_result
 
     hypothesis = read_result(result)
     with blaming(result):

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import pdtrc
 
 from ..arrays import Array
-from ..inference.weights import ln_sum, normalised
 from ..priors import describe
 from ..theories import Parameter
+from ..weights import ln_sum, normalised
 from .curve import REPLICATES, Curve, Status
 from .event import Measurement
 from .figures import BayesFactor, ends_left_open, histogram_quantiles, spread

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..inference.weights import quantile
 from ..tables import numbers
+from ..weights import quantile
 from .names import find
 
 # A posterior's ln L spans about half a chi-squared in its measured parameters: under 30 for 40.

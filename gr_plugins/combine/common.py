@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
-from ..inference.deviation import not_bounded
+from ..results.deviation import not_bounded
 from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, interval_json, value_points
 

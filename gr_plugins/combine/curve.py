@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..arrays import Array
-from ..inference.deviation import Estimate
+from ..results.deviation import Estimate
 from .features import sharpen
 from .near_gr import Anchor, anchored
 from .poisson import Bins, best_of, fits_by_stiffness, middles_of

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
-from ..inference.deviation import not_bounded
-from ..inference.weights import ln_sum
+from ..results.deviation import not_bounded
+from ..weights import ln_sum
 from .catalogue import Catalogue, cell_means
 from .figures import Interval, histogram_quantiles, interval_json, spread, value_points
 from .samples import Samples

@@ -11,12 +11,12 @@ from bilby.core.prior import Prior
 
 from ..arrays import Array
 from ..errors import InputError, suggestion
-from ..inference.deviation import Estimate
-from ..inference.results import KEY
-from ..inference.weights import normalised
 from ..priors import as_prior, describe, ln_prob, support
+from ..results.deviation import Estimate
+from ..results.stored import KEY
 from ..tables import numbers
 from ..theories import Parameter
+from ..weights import normalised
 from .chains import refuse_raw_chain
 from .conversion import SOURCES, Source, to_graviton
 from .curve import Curve, fit_curve

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, xlogy
 
 from ..arrays import Array
-from ..inference.weights import normalised, quantile
+from ..weights import normalised, quantile
 from .near_gr import Anchor
 from .poisson import Bins, Fit, best_of, fit, fits_by_stiffness
 from .samples import Samples

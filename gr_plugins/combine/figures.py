@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arrays import Array
-from ..inference.deviation import BINS, open_ends
+from ..results.deviation import BINS, open_ends
 from ..theories import Parameter
 
 

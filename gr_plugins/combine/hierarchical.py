@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..arrays import Array
-from ..inference.weights import ln_sum, normalised
+from ..weights import ln_sum, normalised
 from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, histogram_quantiles, interval_json
 from .population import Population, PopulationGrid

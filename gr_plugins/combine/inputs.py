@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, blaming
-from ..inference.deviation import Estimate
 from ..priors import as_prior, describe
+from ..results.deviation import Estimate
 from ..theories import Parameter
 from ..theories.registry import GR, known_parameters
 from .catalogue import CombinedPrior, some

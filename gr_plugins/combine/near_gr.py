@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array
-from ..inference.deviation import Estimate
+from ..results.deviation import Estimate
 from .samples import Samples
 
 _WINDOW = 0.02  # of the posterior

@@ -13,8 +13,8 @@ import pandas as pd
 
 from ..errors import InputError, blaming, suggestion
 from ..files import existing, read_text
-from ..inference.deviation import Estimate
-from ..inference.results import KEY, Hypothesis, hdf5_contents, stored_hypothesis
+from ..results.deviation import Estimate
+from ..results.stored import KEY, Hypothesis, hdf5_contents, stored_hypothesis
 from ..tables import read_table
 
 MOST_ROWS = 50_000_000

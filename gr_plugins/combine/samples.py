@@ -12,8 +12,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..inference.marginal_prior import MarginalPrior
 from ..priors import support
+from ..results.marginal_prior import MarginalPrior
 from ..theories import Parameter
 
 FEWEST = 20

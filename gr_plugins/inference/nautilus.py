@@ -8,11 +8,11 @@ import numpy as np
 from bilby.core.sampler.base_sampler import signal_wrapper
 from threadpoolctl import threadpool_limits
 
-from .fingerprint import fingerprint
-from .prior_names import check_names
+from ..engine.workers import Workers
+from ..problem.fingerprint import fingerprint
+from ..problem.prior_names import check_names
+from ..weights import resample
 from .sampler import CarefulSampler
-from .weights import resample
-from .workers import Workers
 
 
 class Nautilus(CarefulSampler):
@@ -27,11 +27,10 @@ class Nautilus(CarefulSampler):
         "seed": None,
     }
 
-    def _translate_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        super()._translate_kwargs(kwargs)
-        for key in set(self.npoints_equiv_kwargs) & set(kwargs):
-            kwargs["n_live"] = kwargs.pop(key)
-        return kwargs
+    def translate(self, settings: dict[str, Any]) -> None:
+        super().translate(settings)
+        for key in set(self.npoints_equiv_kwargs) & set(settings):
+            settings["n_live"] = settings.pop(key)
 
     @classmethod
     def get_expected_outputs(cls, outdir: Any = None, label: Any = None) -> tuple[list, list]:
@@ -58,11 +57,11 @@ class Nautilus(CarefulSampler):
         run = {"n_eff": settings.pop("n_eff"), "verbose": verbose}
         stamp = fingerprint(self.likelihood, self.priors, settings | {"seed": None})
         checkpoint = Path(self.outdir) / f"{self.label}_nautilus" / f"{stamp}.hdf5"
-        with threadpool_limits(1), Workers(self, cpus) as workers:
+        with threadpool_limits(1), Workers(cpus) as workers:
 
             def ln_likelihood(unit: Any) -> Any:
                 pieces = [(piece,) for piece in np.array_split(unit, cpus)]
-                values = np.concatenate(workers.map(Nautilus._ln_likelihoods, pieces))
+                values = np.concatenate(workers.map(Nautilus._ln_likelihoods, self, pieces))
                 return np.where(values > -1e300, values, -np.inf)  # bilby's stand-in for -inf
 
             sampler = Sampler(

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from bilby.core.sampler.base_sampler import NestedSampler, signal_wrapper
+from bilby.core.sampler.base_sampler import signal_wrapper
 from bilby.core.utils import logger
 from bilby.gw.result import CompactBinaryCoalescenceResult
 
+from ..bilby_internals import Sampler
+from ..detectors.window import is_tapered
+from ..diagnostics.cautions import cautions, failed_checks, refuse
+from ..engine.checkpoint import Checkpoint
 from ..errors import InputError, suggestion
-from ..sources.parameters import free_keys
-from .bilby_result import BilbyResult
-from .cautions import cautions, failed_checks, refuse
-from .importance import solve
-from .journal import Journal
+from ..results.bilby_result import BilbyResult
+from ..results.stored import extend_record, hypothesis_of, write_result
+from .driver import infer
 from .likelihood import FastLikelihood
-from .results import extend_record, fill_result, hypothesis_of, write_result
-from .segment import is_tapered
 
 
 def check_sampler_settings(sampler: str, given: Any, known: Any) -> None:
@@ -33,26 +33,21 @@ def check_samples(samples: Any) -> None:
         raise InputError("the sampler's samples must be a number from 100 to 1,000,000.")
 
 
-class CarefulSampler(NestedSampler):
-    """Never returns a cached result, and refuses settings that it does not know."""
+class CarefulSampler(Sampler):
+    """Refuses settings that it does not know."""
 
     sampling_seed_key = "seed"
 
-    def _translate_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+    def translate(self, settings: dict[str, Any]) -> None:
         # bilby_pipe gives dynesty's preset to any sampler whose ini sets no sampler-kwargs.
         pipe = sys.modules.get("bilby_pipe.utils")
         preset = pipe.SAMPLER_SETTINGS["DynestyDefault"] if pipe else {}
-        if preset and preset.items() <= kwargs.items():
+        if preset and preset.items() <= settings.items():
             for key in preset:
-                del kwargs[key]
-        return super()._translate_kwargs(kwargs)
+                del settings[key]
 
-    def _check_cached_result(self, result_class: Any = None) -> None:
-        # bilby's comparison misses a changed prior range or changed data.
-        self.cached_result = None
-
-    def _verify_kwargs_against_default_kwargs(self) -> None:
-        check_sampler_settings(self.sampler_name, self.kwargs, self.default_kwargs)
+    def check(self, settings: dict[str, Any]) -> None:
+        check_sampler_settings(self.sampler_name, settings, self.default_kwargs)
 
     def write_current_state(self) -> None:
         """For a sampler that does not save as it goes."""
@@ -81,7 +76,7 @@ class FastSampler(CarefulSampler):
                 "the sampler gr_plugins needs the likelihood gr_plugins.inference.FastLikelihood."
             )
         likelihood.check_unchanged(priors)
-        self._journal: Journal | None = None
+        self._checkpoint: Checkpoint | None = None
         if kwargs.get("result_class") in (None, CompactBinaryCoalescenceResult):
             kwargs["result_class"] = BilbyResult
         super().__init__(likelihood, priors, **{**kwargs, "soft_init": True, "use_ratio": True})
@@ -92,33 +87,32 @@ class FastSampler(CarefulSampler):
         return [str(Path(outdir) / f"{label}_resume.npz")], []
 
     def write_current_state(self) -> None:
-        if self._journal:
-            self._journal.save()
+        if self._checkpoint:
+            self._checkpoint.save()
 
     @signal_wrapper
     def run_sampler(self) -> Any:
-        integrand, path = self.likelihood.integrand, Path(self.outdir) / f"{self.label}_resume.npz"
+        path = Path(self.outdir) / f"{self.label}_resume.npz"
         if not self.kwargs["resume"]:
             path.unlink(missing_ok=True)
-        self._journal = journal = Journal(path, self.likelihood.fingerprint, self.kwargs["seed"])
-        solution = solve(
-            integrand,
+        checkpoint = Checkpoint(path, self.likelihood.fingerprint, self.kwargs["seed"])
+        self._checkpoint = checkpoint
+        infer(
+            *(self.likelihood.problem, self.result),
             samples=self.kwargs["samples"],
-            seed=journal.seed,
+            seed=checkpoint.seed,
             cpus=self.npool or 1,
-            journal=journal,
+            checkpoint=checkpoint,
         )
-        if journal.replayed:
-            logger.info(f"Resumed, with {journal.replayed} steps from {path}")
+        if checkpoint.replayed:
+            logger.info(f"Resumed, with {checkpoint.replayed} steps from {path}")
         if path.exists():
             path.write_bytes(b"")  # HTCondor expects the file to be there
-        self.result.search_parameter_keys = free_keys(integrand.priors)
-        fill_result(self.result, integrand, solution)
         self._check_result()
         return self.result
 
     def _check_result(self) -> None:
-        jobs, hypotheses = [self.likelihood.integrand], [hypothesis_of(self.result)]
+        jobs, hypotheses = [self.likelihood.problem], [hypothesis_of(self.result)]
         failed = failed_checks(jobs, hypotheses)
         doubts = [*(doubt.text for doubt in failed), *cautions(jobs, hypotheses)]
         extend_record(self.result, cautions=doubts)

@@ -13,17 +13,17 @@ import numpy as np
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Columns
+from ..diagnostics.cautions import cautions, edges_pressed, failed_checks, refuse
+from ..diagnostics.noise_checks import check_noise_level
 from ..errors import InputError
-from ..inference.cautions import cautions, edges_pressed, failed_checks, refuse
-from ..inference.deviation import Bound, Estimate
-from ..inference.fingerprint import fingerprint
-from ..inference.noise_checks import check_noise_level
-from ..inference.prior_checks import check_priors, copy_priors
-from ..inference.prior_names import add_default_priors
-from ..inference.results import Hypothesis, extend_record, hypothesis_of
 from ..priors import describe, read_priors
+from ..problem.fingerprint import fingerprint
+from ..problem.prior_checks import check_priors, copy_priors
+from ..problem.prior_names import add_default_priors
 from ..report import text
 from ..report.run_page import Run
+from ..results.deviation import Bound, Estimate
+from ..results.stored import Hypothesis, extend_record, hypothesis_of
 from ..sources import Model, model_of
 from ..sources.parameters import constraint_keys, free_keys
 from ..theories import Binary, get_theory

@@ -8,7 +8,7 @@ from typing import Any
 
 from bilby.core.prior import PowerLaw, Uniform
 
-from ..inference.segment import MOST_SHARE, Arrivals
+from ..diagnostics.segment import MOST_SHARE, Arrivals
 from ..priors import portable
 from ..sources import Model
 from ..theories import Parameter

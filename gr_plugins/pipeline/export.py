@@ -11,10 +11,10 @@ import numpy as np
 
 from ..detectors.injection import SNR
 from ..detectors.network import detector_name
+from ..engine.sampling.rounds import Unsupported
 from ..errors import InputError, blaming
 from ..files import locked, replacing
 from ..inference.likelihood import require_fast_path
-from ..inference.rounds import Unsupported
 from ..prior_text import lines_for_bilby
 from ..priors import describe
 from ..sources import find_model
@@ -148,7 +148,7 @@ def _hypothesis_settings(plan: Prepared, job: Job) -> dict[str, Any]:
     args, method = plan.ini.args, job.method
     fast, sampler, chosen = not method.exact, method.sampler, dict(method.sampler_settings)
     try:
-        require_fast_path(job.exact, job.priors)
+        require_fast_path(job)
     except Unsupported:
         fast = False
     if sampler in (None, "gr_plugins"):

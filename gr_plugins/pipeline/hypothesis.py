@@ -4,7 +4,6 @@ import logging
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass, field, replace
@@ -14,30 +13,25 @@ from typing import Any
 import bilby
 from bilby.gw.likelihood import GravitationalWaveTransient
 
-from ..errors import InputError, noting, suggestion, unless_it_fails
-from ..inference.bilby_result import BilbyResult
-from ..inference.cautions import NO_SIGNAL
-from ..inference.constraints import Constraints
-from ..inference.fingerprint import fingerprint
-from ..inference.importance import solve
-from ..inference.integrand import Integrand
-from ..inference.likelihood import FastLikelihood, require_fast_path
+from ..diagnostics.cautions import NO_SIGNAL
+from ..engine.requirements import require_fast_path
+from ..engine.sampling.rounds import Progress
+from ..engine.workers import forking
+from ..errors import InputError, Unsupported, noting, suggestion, unless_it_fails
+from ..inference.driver import infer
+from ..inference.likelihood import FastLikelihood
 from ..inference.nautilus import Nautilus
-from ..inference.prior_checks import copy_priors
-from ..inference.results import (
-    attach_record,
-    extend_record,
-    fill_result,
-    without_foreign_code,
-    write_result,
-)
-from ..inference.rounds import Progress, Unsupported
+from ..inference.record import attach_record
 from ..inference.sampler import FastSampler, check_sampler_settings, check_samples
-from ..inference.workers import forking
 from ..priors import describe
-from ..sources import Model, generate_all_parameters, model_of
+from ..problem.fingerprint import fingerprint
+from ..problem.prior_checks import copy_priors
+from ..problem.problem import Problem
+from ..results.bilby_result import BilbyResult
+from ..results.stored import extend_record, without_foreign_code, write_result
+from ..sources import Model, generate_all_parameters
 from ..sources.marginalisation import bilby_may_marginalise
-from ..sources.parameters import constraint_keys, fixed_values, free_keys, ln_likelihood_in
+from ..sources.parameters import fixed_values, free_keys, ln_likelihood_in
 from .default_priors import fitted_priors
 from .display import reporting_time
 
@@ -82,11 +76,9 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Job:
-    """`exact` is bilby's likelihood with nothing marginalised, and `priors` have been checked."""
+class Job(Problem):
+    """A problem whose priors have been checked, and how to run it."""
 
-    exact: Any
-    priors: Any
     method: Method
     label: str
     seed: int
@@ -97,14 +89,6 @@ class Job:
     """The sampled deviations whose priors are the theory's own."""
     checkpoints: Path | None = None
     gr_posterior: Any = None
-
-    @property
-    def model(self) -> Model:
-        return model_of(self.exact.waveform_generator.frequency_domain_source_model)
-
-    @property
-    def frames(self) -> dict[str, Any]:
-        return {key: getattr(self.exact, key) for key in ("reference_frame", "time_reference")}
 
 
 def run_hypothesis(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
@@ -134,7 +118,7 @@ def run_hypothesis(job: Job, progress: Progress, announce: Callable[[str], None]
 def _sample(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
     if not job.method.exact:
         try:
-            require_fast_path(job.exact, job.priors)
+            require_fast_path(job)
             if job.method.own_sampler:
                 return _own_sampler(job, progress)
             return _fast_in_bilby(job, progress, announce)
@@ -148,26 +132,18 @@ def _sample(job: Job, progress: Progress, announce: Callable[[str], None]) -> An
 
 def _own_sampler(job: Job, progress: Progress) -> Any:
     """What `bilby.run_sampler` would return, without its half second of listing packages."""
-    start = time.perf_counter()
-    integrand = Integrand(job.exact, job.priors)
     settings: dict[str, Any] = {"samples": job.method.samples, "seed": job.seed}
-    solution = solve(
-        integrand, cpus=job.cpus, gr_posterior=job.gr_posterior, progress=progress, **settings
-    )
     result = BilbyResult(
         label=job.label,
         sampler=FastSampler.sampler_name,
         sampler_kwargs=settings,
-        search_parameter_keys=free_keys(job.priors),
-        fixed_parameter_keys=list(fixed_values(job.priors)),
-        constraint_parameter_keys=constraint_keys(job.priors),
         meta_data={"likelihood": job.exact.meta_data},
         use_ratio=True,
     )
-    fill_result(result, integrand, solution)
+    infer(job, result, cpus=job.cpus, gr_posterior=job.gr_posterior, progress=progress, **settings)
     result.log_noise_evidence = job.exact.noise_log_likelihood()
     result.log_evidence += result.log_noise_evidence
-    result.sampling_time = time.perf_counter() - start
+    result.sampling_time = result.sampling_time.total_seconds()
     return result
 
 
@@ -190,7 +166,7 @@ def _fast_in_bilby(job: Job, progress: Progress, announce: Callable[[str], None]
 def _exact_in_bilby(job: Job, progress: Progress, announce: Callable[[str], None]) -> Any:
     flags = safe_marginalisation(job, announce)
     priors = copy_priors(job.priors)
-    constraints = Constraints(job.priors, job.model.theory)
+    constraints = job.constraints
     if job.method.bilby_likelihood:
         likelihood, priors = job.method.bilby_likelihood(job.model, priors, flags)
     else:
@@ -217,9 +193,7 @@ def _with_whole_likelihood(samples: Any, likelihood: Any, priors: Any, cpus: int
 def safe_marginalisation(job: Job, announce: Callable[[str], None]) -> dict[str, bool]:
     """The flags that were asked for, less those that would be wrong."""
     model = job.model
-    valid = bilby_may_marginalise(
-        model, job.priors, job.exact, Constraints(job.priors, model.theory)
-    )
+    valid = bilby_may_marginalise(model, job.priors, job.exact, job.constraints)
     for name in job.method.marginalise:
         if not valid[name] and job.method.bilby_likelihood:
             announce(f"{model.theory_name} samples {name}: bilby's marginalisation would be wrong.")
@@ -281,10 +255,5 @@ def _run_sampler(
     result.search_parameter_keys = free_keys(job.priors)
     result.fixed_parameter_keys = list(fixed_values(job.priors))
     result.samples = result.posterior[result.search_parameter_keys].to_numpy()
-    size = len(result.posterior)
-    attach_record(
-        *(result, job.model, job.priors, Constraints(job.priors, job.model.theory)),
-        *(None, result.log_bayes_factor),
-        effective_samples=size,
-    )
+    attach_record(result, job, None, effective_samples=len(result.posterior))
     return result

@@ -21,6 +21,7 @@ from bilby_pipe.utils import (
     convert_string_to_dict,
 )
 
+from ..bilby_internals import parser_actions
 from ..detectors.network import detector_name, interferometer_names
 from ..errors import InputError, suggestion
 from ..files import write_text
@@ -149,7 +150,7 @@ def locate(name: str, beside: Path) -> list[str]:
 @cache
 def _actions() -> dict[str, Action]:
     """bilby_pipe's settings, by attribute."""
-    actions = create_parser(top_level=True)._actions
+    actions = parser_actions(create_parser(top_level=True))
     return {a.dest: a for a in actions if a.option_strings and a.dest not in ("help", "version")}
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from bilby.gw import conversion
 
-from ..inference.prior_checks import copy_priors
-from ..inference.prior_names import add_default_priors
+from ..problem.prior_checks import copy_priors
+from ..problem.prior_names import add_default_priors
 from ..sources import Model, generate_all_parameters
 from ..sources.parameters import draw_unconstrained, ln_likelihood_in, with_derived, with_distances
 from .hypothesis import Job

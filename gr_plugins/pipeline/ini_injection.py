@@ -14,12 +14,11 @@ from ..arrays import Columns
 from ..detectors import inject
 from ..errors import InputError
 from ..files import read_text
-from ..inference.calibration import PREFIX
-from ..inference.constraints import Constraints
-from ..inference.prior_checks import copy_priors
-from ..inference.prior_names import ISOTROPIC, OTHER_SPELLING
+from ..problem.constraints import Constraints
+from ..problem.prior_checks import copy_priors
+from ..problem.prior_names import ISOTROPIC, OTHER_SPELLING
 from ..sources import Model, find_model
-from ..sources.parameters import constraint_keys, sky_keys
+from ..sources.parameters import CALIBRATION, constraint_keys, sky_keys
 from ..tables import read_table
 from ..theories.registry import known_parameters
 from .ini import Ini
@@ -131,7 +130,7 @@ def _row(ini: Ini) -> Columns:
 def _draw(stage: Any, model: Model, priors: Any) -> Columns:
     """As bilby_pipe draws it. Only the model's own deviations count, and only those with priors."""
     foreign = known_parameters().keys() - {*model.deviations}
-    priors = copy_priors(priors, [k for k in priors if k in foreign or k.startswith(PREFIX)])
+    priors = copy_priors(priors, [k for k in priors if k in foreign or k.startswith(CALIBRATION)])
     frames = bilby.gw.GravitationalWaveTransient(
         *(stage.interferometers, stage.waveform_generator),
         reference_frame=stage.reference_frame,

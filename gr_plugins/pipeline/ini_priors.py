@@ -7,8 +7,8 @@ from bilby.core.prior import PriorDict, Uniform
 from bilby.gw.cosmology import get_cosmology
 
 from ..errors import InputError, blaming
-from ..inference.prior_names import ISOTROPIC, is_isotropic, pinned_at_gr, replace_delta_phase
 from ..priors import parse_priors
+from ..problem.prior_names import ISOTROPIC, is_isotropic, pinned_at_gr, replace_delta_phase
 from ..sources import Model
 from .ini import Ini
 from .stage import imported

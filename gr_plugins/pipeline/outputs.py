@@ -12,8 +12,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import locked, write_text
-from ..inference.results import extend_record, read_record, write_result
 from ..report.run_page import Run, report_names, write_run_page
+from ..results.stored import extend_record, read_record, write_result
 
 _UNCHECKED = "the run ended before it had checked the data and the priors. Run it again."
 

@@ -15,7 +15,7 @@ from bilby.gw.likelihood import GravitationalWaveTransient
 from ..arrays import Columns
 from ..errors import InputError, blaming
 from ..files import read_settings
-from ..inference.results import extend_record
+from ..results.stored import extend_record
 from ..sources import Model
 from ..sources.parameters import as_posterior
 from .analysis import Analysis, execute, models_of, plan_jobs

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..inference.workers import FORK, Workers
+from ..engine.workers import FORK, Workers
 from .display import Display
 from .hypothesis import Job, run_hypothesis
 
@@ -45,9 +45,9 @@ def _side_by_side(jobs: dict[int, Job], display: Display) -> Iterator[tuple[int,
             yield index, run_hypothesis(job, *shown)
         return
     # Each job still has workers of its own. They fill the cores while another job fits or ends.
-    queue = FORK.SimpleQueue()
-    with Workers((jobs, queue), min(first.cpus, len(jobs))) as workers:
-        running = {workers.submit(_run_reporting, index): index for index in jobs}
+    subject = jobs, (queue := FORK.SimpleQueue())
+    with Workers(min(first.cpus, len(jobs))) as workers:
+        running = {workers.submit(_run_reporting, subject, index): index for index in jobs}
         while running:
             done, _ = wait(running, 0.05, FIRST_COMPLETED)
             while not queue.empty():

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from bilby.core.prior import Prior
 
+from ..bilby_internals import split_arguments
 from ..errors import InputError
 from .parser import Call, Reference, parse, reading
 
@@ -77,7 +77,7 @@ def _stays_whole(label: str) -> bool:
     if "'" in label or not label.isprintable() or {*",="} <= {*label}:
         return False
     try:
-        pieces = Prior._split_repr(f"name='{label}',unit=None")
+        pieces = split_arguments(f"name='{label}',unit=None")
     except IndexError:
         return False
     return pieces == {"name": f"'{label}'", "unit": "None"}

@@ -11,7 +11,7 @@ import numpy as np
 from ..combine import Combination
 from ..combine.common import common
 from ..files import locked, write_text
-from ..inference.results import versions
+from ..results.stored import versions
 from .combination_text import event_table, limit_line, method_table
 from .page import Listing, Section, Table, write_page
 from .text import verdict

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ..combine import Combination
 from ..combine.figures import Interval
-from ..inference.deviation import not_bounded
+from ..results.deviation import not_bounded
 from .page import Table
 
 _MOST_EVENT_ROWS = 15

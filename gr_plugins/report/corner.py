@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, Columns
-from ..inference.results import Hypothesis
+from ..results.stored import Hypothesis
 from ..theories import get_theory
 from .style import BLUE, LABELS, ORANGE, axis_label, own_style, save, shown_keys, varies
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..inference.best_fit import BestFit
+from ..diagnostics.best_fit import BestFit
 from .style import BLUE, ORANGE, own_style, save
 
 _CYCLES = 36  # shown, at the signal's middle frequency

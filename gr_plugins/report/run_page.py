@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Columns
+from ..diagnostics.best_fit import BestFit
+from ..engine.tuning import TOLERANCE
 from ..errors import unless_it_fails
-from ..inference.best_fit import BestFit
-from ..inference.check import TOLERANCE
-from ..inference.results import Hypothesis
 from ..priors import describe
+from ..results.stored import Hypothesis
 from ..sources.parameters import with_derived
 from ..theories import get_theory
 from ..theories.registry import GR

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..inference.deviation import Bound
-from ..inference.results import Hypothesis
+from ..results.deviation import Bound
+from ..results.stored import Hypothesis
 
 
 def verdict(ln_bayes_factor: float, alternative: str) -> str:

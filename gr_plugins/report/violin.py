@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..inference.results import Hypothesis
+from ..results.stored import Hypothesis
 from ..theories import get_theory
 from .style import BLUE, axis_label, own_style, save
 

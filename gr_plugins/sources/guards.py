@@ -4,50 +4,35 @@ bilby tells a source model nothing about its caller, so this looks up the call s
 only check that needs no action from the user.
 """
 
-import sys
-from collections.abc import Iterator
-from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from bilby.gw import WaveformGenerator
 from bilby.gw.likelihood import GravitationalWaveTransient, MBGravitationalWaveTransient
 
 from ..arrays import Array, Columns
+from ..bilby_internals import callers, forget_last_waveform, marginalised_distances
 from ..errors import InputError
 from ..theories import Binary
 from ..theories.cosmology import CarriedCosmology
 from .baseline import Settings
 from .marginalisation import changes_with_distance, source_frame_masses
-
-if TYPE_CHECKING:
-    from .model import Model
+from .waveform import Waveform
 
 _USE_OURS = "or use the likelihood gr_plugins.inference.FastLikelihood"
-_DEPTH = 8
 _TOLERANCE = 0.25  # in ln L
 _FIRST_CALLS, _THEN_EVERY = 32, 200
 
 
-def _callers() -> Iterator[tuple[FrameType, Any]]:
-    frame: FrameType | None = sys._getframe(2)
-    for _ in range(_DEPTH):
-        if frame is None:
-            return
-        if frame.f_code.co_varnames[:1] == ("self",):
-            yield frame, frame.f_locals["self"]
-        frame = frame.f_back
-
-
 def forget_last_call() -> None:
     """After an error, bilby's generator would answer the same call with the waveform before it."""
-    for _, caller in _callers():
-        if isinstance(cache := getattr(caller, "_cache", None), dict) and "parameters" in cache:
-            cache["parameters"] = None
+    for _, generator in callers(WaveformGenerator):
+        forget_last_waveform(generator)
 
 
-def guard(model: Model, parameters: Columns, settings: Settings, strain: Any) -> None:
+def guard(model: Waveform, parameters: Columns, settings: Settings, strain: Any) -> None:
     """`strain` is what the model is about to return."""
-    frames = [pair for pair in _callers() if isinstance(pair[1], GravitationalWaveTransient)]
+    frames = list(callers(GravitationalWaveTransient))
     if not frames or hasattr(frames[0][1], "reconstruct"):
         return
     frame, likelihood = frames[0]
@@ -71,14 +56,14 @@ def guard(model: Model, parameters: Columns, settings: Settings, strain: Any) ->
         _spot_check(model, parameters, settings, strain, likelihood, point)
 
 
-def _check_distance(model: Model, parameters: Columns, likelihood: Any) -> None:
+def _check_distance(model: Waveform, parameters: Columns, likelihood: Any) -> None:
     remedy = f"Set distance-marginalization = False, {_USE_OURS}."
     if masses := source_frame_masses(likelihood.priors):
         raise InputError(
             f"bilby's distance marginalisation is wrong with a prior on {masses[0]}, which makes "
             f"the detector-frame masses change with distance. {remedy}"
         )
-    distances = likelihood._distance_array[[1, -1]]  # the first may be zero
+    distances = marginalised_distances(likelihood)[[1, -1]]  # the first may be zero
     if changes_with_distance(model, parameters, distances, likelihood.interferometers):
         raise InputError(
             f"bilby's distance marginalisation is wrong for {model.theory_name}, whose effect "
@@ -86,7 +71,7 @@ def _check_distance(model: Model, parameters: Columns, likelihood: Any) -> None:
         )
 
 
-def _check_bands(model: Model, parameters: Columns, likelihood: Any, time: float) -> None:
+def _check_bands(model: Waveform, parameters: Columns, likelihood: Any, time: float) -> None:
     """Each band after the first keeps only the end of the segment, as much as a GR chirp needs."""
     network = likelihood.interferometers
     if likelihood.time_marginalization:
@@ -110,7 +95,7 @@ def _check_bands(model: Model, parameters: Columns, likelihood: Any, time: float
 
 
 def _spot_check(
-    model: Model,
+    model: Waveform,
     parameters: Columns,
     settings: Settings,
     strain: dict[str, Array],

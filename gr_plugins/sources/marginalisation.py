@@ -4,7 +4,7 @@ The signal must depend on the parameter only by its known factor (1/D, exp(2iφ)
 the priors on the others must not depend on it.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,7 @@ from .parameters import (
     whole_periods,
     with_distances,
 )
-
-if TYPE_CHECKING:
-    from .model import Model
+from .waveform import Waveform
 
 PROBES = 64
 """Draws from the priors at which a theory is probed."""
@@ -46,7 +44,7 @@ def probe_draws(priors: Any) -> Columns:
     return to_source_arguments(draw_unconstrained(priors, PROBES, np.random.default_rng(0)))
 
 
-def changes_with_distance(model: Model, draws: Columns, distances: Array, network: Any) -> bool:
+def changes_with_distance(model: Waveform, draws: Columns, distances: Array, network: Any) -> bool:
     """Whether the theory's effect on any of these binaries differs between the distances."""
     frequency = probe_frequencies(network)
     first, *others = (
@@ -55,7 +53,7 @@ def changes_with_distance(model: Model, draws: Columns, distances: Array, networ
     return not np.allclose(others, first, rtol=1e-12, atol=0, equal_nan=True)
 
 
-def effect_depends_on_distance(model: Model, priors: Any, network: Any) -> bool:
+def effect_depends_on_distance(model: Waveform, priors: Any, network: Any) -> bool:
     low, high = distance_range(priors)
     distances = np.geomspace(low, high, 4)
     return changes_with_distance(model, probe_draws(priors), distances, network)
@@ -71,7 +69,7 @@ def distance_is_independent(priors: Any) -> bool:
 
 
 def bilby_may_marginalise(
-    model: Model, priors: Any, exact: Any, constraints: Any
+    model: Waveform, priors: Any, exact: Any, constraints: Any
 ) -> dict[str, bool]:
     """bilby does not check that its marginalisations hold. Sampling instead is always right."""
     settings = exact.waveform_generator.waveform_arguments

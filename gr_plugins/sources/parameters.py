@@ -23,6 +23,8 @@ SPINS = (
 TIDES = ("lambda_1", "lambda_2", "lambda_tilde", "delta_lambda_tilde")
 DISTANCES = ("luminosity_distance", "redshift", "comoving_distance")
 INCLINATIONS = ("theta_jn", "cos_theta_jn")
+CALIBRATION = "recalib_"
+"""The start of each calibration parameter's name."""
 
 
 def spellings(arguments: tuple[str, ...]) -> set[str]:

@@ -18,11 +18,11 @@ from ...combine import Combination, combine
 from ...combine import Event as Samples
 from ...errors import InputError, blaming
 from ...files import locked, read_settings, write_text
-from ...inference.results import versions
 from ...priors import as_prior
 from ...report.campaign_cautions import cautioned_events, cautions_of, results_by_versions
 from ...report.campaign_page import Combined, conclusion, report_files, write_campaign_page
 from ...report.combination_page import remove_combination
+from ...results.stored import versions
 from ...theories.registry import GR
 from ..display import quiet_bilby
 from ..export import export

@@ -15,9 +15,9 @@ from ...combine.names import find
 from ...detectors.injection import SNR
 from ...errors import InputError, blaming
 from ...files import read_text
-from ...inference.constraints import Constraints
-from ...inference.prior_names import ISOTROPIC, OTHER_SPELLING
 from ...priors import parse_priors
+from ...problem.constraints import Constraints
+from ...problem.prior_names import ISOTROPIC, OTHER_SPELLING
 from ...sources.parameters import (
     DISTANCES,
     INCLINATIONS,

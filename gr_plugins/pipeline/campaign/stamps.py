@@ -12,7 +12,7 @@ from typing import Any
 from bilby.gw.cosmology import set_cosmology
 
 from ...errors import InputError
-from ...inference.results import versions
+from ...results.stored import versions
 from ...theories import Theory, get_theory
 from ...theories.registry import GROUP
 from ...theories.signature import signature

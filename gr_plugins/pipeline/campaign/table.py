@@ -8,8 +8,8 @@ import pandas as pd
 
 from ...arrays import Columns
 from ...files import write_text
-from ...inference.results import Hypothesis
 from ...report.style import shown_keys
+from ...results.stored import Hypothesis
 from ...sources.parameters import free_keys, with_derived
 from ...theories import get_theory
 from ...theories.registry import GR

@@ -19,11 +19,11 @@ from typing import Any
 
 from ...arrays import Columns
 from ...detectors.injection import SNR
+from ...diagnostics.cautions import cautions, failed_checks, refuse
 from ...errors import InputError, explain
 from ...files import locked, write_text
-from ...inference.cautions import cautions, failed_checks, refuse
-from ...inference.results import Hypothesis, extend_record, hypothesis_of, read_record, read_result
 from ...report.run_page import Run, write_run_page
+from ...results.stored import Hypothesis, extend_record, hypothesis_of, read_record, read_result
 from ...sources.parameters import with_derived
 from ...theories import get_theory
 from ...theories.registry import GR

@@ -1,0 +1,1 @@
+"""The priors, in the coordinates that the sampler draws."""

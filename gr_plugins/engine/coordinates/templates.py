@@ -1,0 +1,65 @@
+"""The prior over templates: all that is sampled and not integrated out."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from bilby.core.prior import Prior
+
+from ...arrays import Array, Columns
+from ...problem.problem import Problem
+from ...sources.baseline import Components, Harmonic
+from .calibration import Calibration
+from .intrinsic import IntrinsicSpace
+
+
+@dataclass(frozen=True)
+class Templates:
+    problem: Problem
+    orders: Array
+    """The m of each of a template's components."""
+    intrinsic: IntrinsicSpace
+    calibration: Calibration
+
+    @classmethod
+    def of(cls, problem: Problem) -> Templates:
+        orders = np.array(problem.model.baseline.orders(problem.settings))
+        intrinsic = IntrinsicSpace(problem, multi_component=len(orders) > 1)
+        return cls(problem, orders, intrinsic, Calibration(problem.network, problem.priors))
+
+    @property
+    def multi_component(self) -> bool:
+        return len(self.orders) > 1
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return self.intrinsic.priors | self.calibration.priors
+
+    @cached_property
+    def constraints(self) -> list[str]:
+        """Those that a template alone decides."""
+        return self.problem.constraints.decided_by(self.intrinsic.priors)
+
+    @property
+    def late_constraints(self) -> set[str]:
+        """Those that can be applied only once the extrinsic parameters are drawn."""
+        return {*self.problem.constraints.keys} - {*self.constraints}
+
+    def allowed(self, points: Array) -> Array:
+        """Which templates meet `constraints`."""
+        columns = self.intrinsic.parameters(points) if self.constraints else {}
+        verdict = self.problem.constraints.allow(columns, self.constraints)
+        return np.broadcast_to(verdict, len(points))
+
+    def inside(self, points: Array) -> Array:
+        """The indices of the templates that lie in the prior."""
+        inside = np.flatnonzero(np.isfinite(self.intrinsic.ln_density(points)))
+        return inside[self.allowed(points[inside])]
+
+    def harmonic(self, columns: Columns, nodes: Array) -> Harmonic:
+        arguments = self.intrinsic.template_arguments(columns)
+        return self.problem.model.harmonic(nodes, arguments, self.problem.settings)
+
+    def components(self, columns: Columns, nodes: Array) -> Components:
+        arguments = self.intrinsic.template_arguments(columns)
+        return self.problem.model.components(nodes, arguments, self.problem.settings)

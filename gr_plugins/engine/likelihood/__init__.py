@@ -1,0 +1,1 @@
+"""A template's likelihood, with the extrinsic parameters integrated out."""

@@ -1,0 +1,1 @@
+"""Densities to fit to weighted samples, and to draw from."""

@@ -1,0 +1,1 @@
+"""Searching the prior for peaks, and then adapting and drawing."""

@@ -1,0 +1,188 @@
+"""Fitting the proposals to the posterior, and to the tails of the deviation's likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...arrays import Array
+from ...weights import capped, effective_size, ln_sum, normalised, tempered, thinned
+from .. import tuning
+from ..coordinates.calibration import NarrowedNormal
+from ..histogram import Histogram
+from ..likelihood.coherent_sum import SampleCounts
+from ..likelihood.extrinsic_sum import terms
+from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.mixture import MANY_DIMENSIONS, ConditionalMixture, GaussianMixture
+from ..proposals.orientation import OrientationGivenSky, Orientations
+from ..proposals.proposal import Density, Part, Proposal
+from .batches import Proposals, Samples, draw_extrinsic
+
+
+def _fit_mixture(
+    points: Array, ln_weights: Array, rng: np.random.Generator, resolution: float = 0
+) -> tuple[GaussianMixture, Array, Array]:
+    """The mixture, and the fewer points and weights that it was fitted to."""
+    dimension = points.shape[1]
+    ln_weights, _ = tempered(
+        ln_weights, min(40 * dimension + 40, np.isfinite(ln_weights).sum() / 4)
+    )
+    components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
+    size = tuning.FIT_POINTS * (1 if dimension < MANY_DIMENSIONS else 4)
+    kept, weights = thinned(ln_weights, size, rng)
+    # On a plateau the deviation spans decades below its resolution. Unblurred, a few points there would
+    # get a Gaussian of their own, and it alone would then propose the other parameters.
+    blurred = points[kept]
+    blurred[:, 0] += resolution * rng.standard_normal(len(kept))
+    return GaussianMixture.fit(blurred, weights, components, rng), points[kept], weights
+
+
+def _fit_angles(
+    likelihood: MarginalLikelihood,
+    orientations: Orientations | None,
+    points: Array,
+    ln_weights: Array,
+    rng: np.random.Generator,
+    kept: Sequence[Part] = (),
+) -> Proposal:
+    if not likelihood.extrinsic.dimension:
+        return Proposal()
+    mixture, points, weights = _fit_mixture(points, ln_weights, rng)
+    parts: list[Part] = [mixture]
+    floors = [0.05, 0.5]
+    if orientations:
+        sky = GaussianMixture.fit(points[:, :2], weights, 24, rng)
+        parts += [partial(OrientationGivenSky, orientations.arrival, sky), *orientations.proposals]
+        floors = [0.02, 0.1, 0.2, 0.05, 0.1]
+    floors += _kept_floors(kept)
+    return Proposal.fit(likelihood.extrinsic, [*parts, *kept], floors, points, weights)
+
+
+def _kept_floors(kept: Sequence[Part]) -> list[float]:
+    return [tuning.KEPT_SHARE / len(kept) for _ in kept]
+
+
+def first_angles(
+    likelihood: MarginalLikelihood,
+    orientations: Orientations | None,
+    templates: Array,
+    rng: np.random.Generator,
+) -> Proposal:
+    """Narrows the prior on the angles, in tempered steps, to their posterior at these templates."""
+    columns = likelihood.intrinsic.parameters(templates)
+    proposal = Proposal()
+    if orientations:
+        proposal = Proposal(orientations.proposals, np.array([0.1, 0.6, 0.3]))
+    for _ in range(tuning.ANGLE_STEPS if likelihood.extrinsic.dimension else 0):
+        sample = draw_extrinsic(likelihood, proposal, tuning.ANGLE_DRAWS, rng)
+        size = len(sample.points)
+        ln_weights = np.full(size, -np.inf)
+        for _, ln_terms, rows, _, _ in terms(
+            likelihood, columns, len(templates), sample, SampleCounts(size), rng
+        ):
+            by_row = np.empty_like(ln_terms)
+            np.put_along_axis(by_row, rows, ln_terms, axis=1)
+            ln_weights = np.logaddexp(ln_weights, ln_sum(by_row, axis=0))
+        if not np.isfinite(ln_weights).any():
+            break
+        ln_weights, power = tempered(ln_weights, min(700, np.isfinite(ln_weights).sum() / 3))
+        proposal = _fit_angles(likelihood, orientations, sample.points, ln_weights, rng)
+        if power > 0.7:
+            break
+    return proposal
+
+
+def ln_design_weights(samples: Samples, has_deviation: bool) -> Array:
+    """Weights toward the posterior, blended with a flatter spread of the deviation.
+
+    That spread is what lets a finished run answer for other priors. It also pulls the proposal
+    along any ridge, however little of the posterior lies there so far.
+    """
+    posterior = normalised(samples.ln_weights)
+    ln_likelihood = samples.draws.ln_likelihood
+    near = np.flatnonzero(
+        ln_likelihood > np.max(ln_likelihood, initial=-1e300) - tuning.TAIL_DEPTH - 5
+    )
+    if has_deviation and len(near) >= 100:
+        near = near[np.argsort(samples.points[near, 0])]
+        posterior *= 1 - tuning.TAIL_SHARE
+        posterior[near] += tuning.TAIL_SHARE * _flattened(
+            samples.points[near, 0], samples.ln_flat_weights[near]
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(posterior)
+
+
+def _flattened(strength: Array, ln_weights: Array) -> Array:
+    """Reweights sorted samples of a likelihood so that it falls as a power, not exponentially."""
+    groups = np.array_split(np.arange(len(strength)), min(30, len(strength) // 25))
+    edges = strength[[group[0] for group in groups] + [-1]]
+    widths = np.diff(edges) + 1e-300
+    ln_masses = np.array([ln_sum(ln_weights[group]) for group in groups])
+    depth = np.max(ln_masses - np.log(widths)) - (ln_masses - np.log(widths))
+    height = (depth < tuning.TAIL_DEPTH) / (1 + depth / 4) ** 2
+    masses = widths * height / (widths @ height)
+    if edges[0] * edges[-1] > 0:
+        decades = np.abs(np.diff(np.log(np.abs(edges)))) * height
+        masses = 0.7 * masses + 0.3 * decades / decades.sum()
+    pairs = zip(masses, groups, strict=True)
+    return np.concatenate([mass * normalised(ln_weights[group]) for mass, group in pairs])
+
+
+def refit(
+    likelihood: MarginalLikelihood,
+    rounds: list[Samples],
+    proposals: Proposals,
+    rng: np.random.Generator,
+) -> Proposals:
+    """Better proposals, from the samples of some rounds."""
+    space, fisher = likelihood.intrinsic, proposals.fisher
+    joined, has_deviation = Samples.join(rounds), space.deviation is not None
+    usable = np.isfinite(joined.draws.ln_likelihood).sum()
+    if likelihood.templates.multi_component and usable:
+        # In so many dimensions a few weights always stand out. They mark what has been missed.
+        ln_weights = capped(ln_design_weights(joined, has_deviation), int(np.sqrt(usable) / 3) + 1)
+    else:
+        designs = [ln_design_weights(samples, has_deviation) for samples in rounds]
+        ln_weights = np.concatenate([w + np.log(effective_size(w) + 1e-300) for w in designs])
+    if np.isfinite(ln_weights).sum() < 50:
+        return proposals
+
+    templates = proposals.templates
+    if fisher is not None:
+        resolution = fisher.resolution if space.deviation else 0
+        mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng, resolution)
+        parts: list[Density] = [fisher.gaussians, mixture]
+        floors = [0.03, 0.02, 0.5]
+        if space.deviation:
+            # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
+            histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation_histogram
+            parts += [ConditionalMixture(histogram, mixture) for histogram in histograms]
+            floors = [0.03, 0.02, 0.15, 0.25, 0.08]
+        if likelihood.templates.multi_component:
+            # A lone heavy weight may be all that has been seen of a mode, and a fit passes it over.
+            heaviest = np.argsort(-joined.ln_weights)[: min(usable, 24)]
+            shares = normalised(joined.ln_weights[heaviest] / 2) + 1e-12
+            parts.append(mixture.around(joined.points[heaviest], shares / shares.sum()))
+            floors.append(0.12)
+        if fisher.from_gr:
+            parts.append(fisher.from_gr)
+            floors.append(0.02)
+        floors += _kept_floors(proposals.kept_templates)
+        templates = Proposal.fit(
+            space, [*parts, *proposals.kept_templates], floors, points, weights
+        )
+
+    picked = joined.draws.angles
+    angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)
+    by_draw = np.repeat(ln_weights, picked.shape[1])
+    return replace(
+        proposals,
+        templates=templates,
+        angles=_fit_angles(
+            likelihood, proposals.orientations, angles, by_draw, rng, proposals.kept_angles
+        ),
+        counts=rounds[-1].better_counts(proposals.counts, likelihood),
+        calibration=NarrowedNormal.fit(joined.calibration, ln_weights),
+    )

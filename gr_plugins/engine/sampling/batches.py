@@ -1,0 +1,162 @@
+"""Batches of importance samples, each from its own seed and its own sample of angles."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...arrays import Array, Columns
+from ...weights import effective_size, ln_sum, normalised
+from .. import tuning
+from ..coordinates.calibration import NarrowedNormal
+from ..likelihood.coherent_sum import SampleCounts
+from ..likelihood.completion import assemble
+from ..likelihood.extrinsic_sum import (
+    ExtrinsicDraws,
+    ExtrinsicSamples,
+    extrinsic_samples,
+    marginalise,
+)
+from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.orientation import Orientations
+from ..proposals.proposal import Part, Proposal
+from ..workers import Workers
+from .search import FisherApproximation
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """How to draw: proposals for templates and for angles, and how many terms to sum."""
+
+    templates: Proposal
+    angles: Proposal
+    counts: SampleCounts
+    calibration: NarrowedNormal
+    orientations: Orientations | None
+    fisher: FisherApproximation | None = None
+    kept_templates: tuple[Part, ...] = ()
+    kept_angles: tuple[Part, ...] = ()
+    """What later searches found. Each refit keeps these, so that it loses none of their modes."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Weighted templates with their draws. `drawn` also counts those outside the prior."""
+
+    drawn: int
+    points: Array
+    calibration: Array
+    ln_prior_ratio: Array
+    ln_flat_weights: Array
+    """The templates' weights under a prior that is flat in the deviation's coordinate."""
+    draws: ExtrinsicDraws
+    ln_shared_squares: float
+    """ln Σ (the weight that one row of a sample carries)². The samples' noise is shared."""
+
+    @classmethod
+    def join(cls, parts: list[Samples]) -> Samples:
+        return cls(
+            sum(part.drawn for part in parts),
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.calibration for part in parts]),
+            np.concatenate([part.ln_prior_ratio for part in parts]),
+            np.concatenate([part.ln_flat_weights for part in parts]),
+            ExtrinsicDraws.join([part.draws for part in parts]),
+            ln_sum(np.array([part.ln_shared_squares for part in parts])),
+        )
+
+    @cached_property
+    def ln_draw_weights(self) -> Array:
+        return self.ln_prior_ratio[:, None] + self.draws.ln_weight
+
+    @cached_property
+    def ln_weights(self) -> Array:
+        return ln_sum(self.ln_draw_weights, axis=1)
+
+    @property
+    def ln_mean_weight(self) -> float:
+        return float(ln_sum(self.ln_weights) - np.log(self.drawn))
+
+    @property
+    def shared_variance(self) -> float:
+        return float(np.exp(self.ln_shared_squares - 2 * ln_sum(self.ln_weights)))
+
+    @property
+    def effective_size(self) -> float:
+        size = effective_size(self.ln_weights)
+        return 1 / (1 / size + self.shared_variance) if size else 0.0
+
+    def better_counts(self, counts: SampleCounts, likelihood: MarginalLikelihood) -> SampleCounts:
+        """The counts that give about the most effective samples for the time."""
+        concentration = min(float(normalised(self.ln_weights) @ self.draws.concentration), 0.8)
+        variance = counts.terms * concentration / (1 - concentration)  # relative, of one term
+        terms = max(np.sqrt(likelihood.preset.template_cost * variance), 1.5 * variance)
+        detectors = len(likelihood.problem.network)
+        if terms > 120 and counts.candidates == 1 and detectors > 1:
+            return SampleCounts(counts.terms, 8 if detectors == 2 else 32)
+        return SampleCounts(
+            int(np.clip(terms, 32, min(4 * counts.terms, tuning.MOST_TERMS))), counts.candidates
+        )
+
+    def assemble(self, likelihood: MarginalLikelihood, chosen: Array) -> Columns:
+        """The parameters of some draws, given by their flat indices."""
+        at = np.unravel_index(chosen, self.draws.time.shape)
+        draws = self.draws
+        return assemble(
+            likelihood,
+            likelihood.intrinsic.parameters(self.points[at[0]])
+            | likelihood.templates.calibration.parameters(self.calibration[at[0]]),
+            *(draws.angles[at], draws.time[at], draws.distance[at], draws.deviation[at]),
+        )
+
+
+def draw_extrinsic(
+    likelihood: MarginalLikelihood, angles: Proposal, size: int, rng: np.random.Generator
+) -> ExtrinsicSamples:
+    points, ln_weight = angles.draw(likelihood.extrinsic, size, rng)
+    return extrinsic_samples(likelihood, points, ln_weight + np.log(len(points) / size), rng)
+
+
+def _batch(
+    likelihood: MarginalLikelihood, proposals: Proposals, rng: np.random.Generator
+) -> Samples:
+    points, ln_ratio = proposals.templates.draw(likelihood.intrinsic, tuning.BATCH, rng)
+    allowed = likelihood.templates.allowed(points)
+    points, ln_ratio = points[allowed], ln_ratio[allowed]
+    calibration, ln_calibration = proposals.calibration.draw(len(points), rng)
+    ln_ratio += ln_calibration
+    columns = likelihood.intrinsic.parameters(points) | likelihood.templates.calibration.parameters(
+        calibration
+    )
+    rows = (
+        tuning.BATCH
+        * proposals.counts.terms
+        * proposals.counts.candidates
+        // tuning.USES_OF_AN_EXTRINSIC_SAMPLE
+    )
+    sample = draw_extrinsic(
+        likelihood, proposals.angles, min(rows, tuning.MOST_EXTRINSIC_SAMPLES), rng
+    )
+    draws, shares, used = marginalise(
+        likelihood, columns, len(points), sample, proposals.counts, rng
+    )
+    ln_weights = ln_ratio + ln_sum(draws.ln_weight, axis=1)
+    carried = np.bincount(used.ravel(), (normalised(ln_weights)[:, None] * shares).ravel())
+    ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
+    ln_flat = ln_ratio + draws.ln_likelihood
+    if likelihood.intrinsic.deviation:
+        ln_flat -= likelihood.intrinsic.ln_deviation_density(points, columns)
+    return Samples(tuning.BATCH, points, calibration, ln_ratio, ln_flat, draws, ln_squares)
+
+
+def draw_samples(
+    workers: Workers,
+    likelihood: MarginalLikelihood,
+    proposals: Proposals,
+    size: float,
+    rng: np.random.Generator,
+) -> Samples:
+    """At least `size` draws, in an even number of batches."""
+    streams = rng.spawn(2 * int(np.ceil(size / tuning.BATCH / 2)))
+    calls = [(proposals, stream) for stream in streams]
+    return Samples.join(workers.map(_batch, likelihood, calls, Samples))

@@ -1,0 +1,71 @@
+"""From the prior to the peaks of the likelihood, and to proposals around them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ...problem.problem import Problem
+from ...weights import resample
+from .. import tuning
+from ..coordinates.calibration import NarrowedNormal
+from ..likelihood.coherent_sum import SampleCounts
+from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.orientation import Orientations
+from ..proposals.proposal import Density, Proposal
+from ..workers import Workers
+from .adaptation import first_angles
+from .batches import Proposals
+from .coherent_search import ComponentSearch
+from .search import Peaks, Search
+from .warm_start import from_gr
+
+
+def search_prior(
+    problem: Problem, workers: Workers, gr_posterior: pd.DataFrame | None, rng: np.random.Generator
+) -> tuple[MarginalLikelihood, Peaks, Proposals]:
+    """The likelihood is tuned to the peaks."""
+    likelihood = MarginalLikelihood.of(problem)
+    if not likelihood.intrinsic.dimension:
+        only = np.empty((1, 0))
+        peaks = Peaks(only, likelihood.incoherent_ln_likelihood(only), 1.0)
+        return _around(likelihood, peaks, rng)
+
+    peaks = Search(likelihood, rng).run(workers)
+    if peaks.snr > tuning.COARSE_SNR:
+        likelihood = likelihood.tuned(peaks.loudest, peaks.snr, searching=True)
+        peaks = Search(likelihood, rng).polish(workers, peaks)
+    search = Search(likelihood, rng)
+    fisher = search.fisher(peaks := search.with_any_orientation(peaks))
+    likelihood, peaks, proposals = _around(likelihood, peaks, rng)
+    parts: list[Density] = [fisher.gaussians]
+    shares = np.array([0.1, 0.9])
+    if likelihood.templates.multi_component:
+        search = ComponentSearch(likelihood, proposals.angles, rng)
+        peaks = search.resume(workers, peaks, Proposal(parts, np.array([0.25, 0.75])))
+        likelihood, peaks, proposals = _around(likelihood, peaks, rng)
+        fisher = search.fisher(peaks)
+        parts, shares = [*parts, fisher.gaussians], np.array([0.1, 0.2, 0.7])
+    guess = gr_posterior is not None and from_gr(likelihood, search, peaks, gr_posterior, rng)
+    if guess:
+        fisher = replace(fisher, from_gr=guess)
+        parts, shares = [*parts, guess], np.append(0.4 * shares, 0.6)
+    return likelihood, peaks, replace(proposals, templates=Proposal(parts, shares), fisher=fisher)
+
+
+def _around(
+    likelihood: MarginalLikelihood, peaks: Peaks, rng: np.random.Generator
+) -> tuple[MarginalLikelihood, Peaks, Proposals]:
+    """Tunes the likelihood to the loudest peaks, and fits the angles to them."""
+    likelihood = likelihood.tuned(peaks.loudest, peaks.snr)
+    orientations = Orientations.at(likelihood, peaks.loudest[:1])
+    count = likelihood.preset.templates_for_angles
+    chosen = np.unique(resample(0.5 * peaks.ln_likelihood, count, rng))
+    proposals = Proposals(
+        templates=Proposal(),
+        angles=first_angles(likelihood, orientations, peaks.points[chosen], rng),
+        counts=SampleCounts(likelihood.preset.terms),
+        calibration=NarrowedNormal.unit(len(likelihood.templates.calibration.priors)),
+        orientations=orientations,
+    )
+    return likelihood, peaks, proposals

@@ -1,0 +1,82 @@
+"""Searching again, where the priors keep the posterior from the first search's peaks.
+
+The proposals then have to travel, and on the way they settle on whichever modes they meet. The
+weights cannot show a mode that is never drawn, so the error would be far too small.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...weights import resample
+from .. import tuning
+from ..likelihood.completion import complete
+from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.proposal import Part, Proposal
+from ..workers import Workers
+from .adaptation import first_angles
+from .batches import Proposals, Samples
+from .coherent_search import CoherentSearch, ComponentSearch
+from .search import Peaks
+
+
+def is_needed(
+    likelihood: MarginalLikelihood,
+    proposals: Proposals,
+    peaks: Peaks,
+    drawn: Samples,
+    rng: np.random.Generator,
+) -> bool:
+    """Whether the posterior lies well below the peaks, or in specks of the angles."""
+    if not drawn.effective_size:
+        return True
+    some = drawn.assemble(likelihood, resample(drawn.ln_draw_weights.ravel(), 128, rng))
+    best = complete(likelihood, some, rng)["log_likelihood"].max()
+    # Each detector fits some more of the noise alone than in a network.
+    allowance = 4 + 2 * len(likelihood.problem.network) + 0.01 * abs(best)
+    if (
+        likelihood.templates.multi_component
+    ):  # the search has climbed on the marginal likelihood once already
+        return peaks.ln_likelihood.max() - best > 2 * allowance
+    _, ln_volumes = proposals.angles.draw(likelihood.extrinsic, 1024, rng)
+    in_specks = not proposals.orientations and np.median(ln_volumes) < np.log(
+        tuning.SMALLEST_VOLUME
+    )
+    return in_specks or abs(best - peaks.ln_likelihood.max()) > allowance
+
+
+def search_again(
+    likelihood: MarginalLikelihood,
+    workers: Workers,
+    proposals: Proposals,
+    peaks: Peaks,
+    drawn: Samples,
+    rng: np.random.Generator,
+) -> Proposals:
+    """The proposals, with what a search of the whole prior finds on the marginal likelihood."""
+    groups = [drawn.points[resample(drawn.ln_weights, tuning.SECOND_SEARCH_TEMPLATES, rng)]]
+    templates: list[Part] = []
+    if likelihood.intrinsic.dimension:
+        wide = Proposal().blended(proposals.angles.parts, 0.3)
+        search = (ComponentSearch if likelihood.templates.multi_component else CoherentSearch)(
+            likelihood, wide, rng
+        )
+        peaks = search.resume(
+            workers, peaks, Proposal().blended(proposals.templates.parts[:1], 0.1)
+        )
+        templates.append(search.fisher(peaks).gaussians)
+        groups.append(
+            peaks.points[resample(0.3 * peaks.ln_likelihood, tuning.SECOND_SEARCH_TEMPLATES, rng)]
+        )
+    angles = [
+        part
+        for each in groups
+        for part in first_angles(likelihood, proposals.orientations, each, rng).parts[:1]
+    ]
+    return replace(
+        proposals,
+        templates=proposals.templates.blended(templates, 0.5),
+        angles=proposals.angles.blended(angles, 0.6),
+        kept_templates=(*proposals.kept_templates, *templates),
+        kept_angles=(*proposals.kept_angles, *angles),
+    )

@@ -1,0 +1,60 @@
+"""A first guess at a theory's posterior, from GR's.
+
+Each of GR's samples is given a deviation, and moved as far as the metric says makes up for it. The
+guess is only one part of the proposal. The search still covers the whole prior, so a deviation that
+lies far from GR's posterior is found as before.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Array
+from ...weights import resample
+from .. import tuning
+from ..histogram import Histogram
+from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.mixture import ConditionalMixture, GaussianMixture
+from ..proposals.proposal import Density
+from .search import Peaks, Search
+
+
+def from_gr(
+    likelihood: MarginalLikelihood,
+    search: Search,
+    peaks: Peaks,
+    posterior: Any,
+    rng: np.random.Generator,
+) -> Density | None:
+    """None if GR's posterior is no guide, as when the theory fits far better."""
+    space = likelihood.intrinsic
+    if space.deviation is None or space.dimension < 2:
+        return None
+    quantiles = [prior.cdf(np.asarray(posterior[k])) for k, prior in [*space.priors.items()][1:]]
+    unit = np.clip(np.column_stack([np.full(len(posterior), 0.5), *quantiles]), 1e-9, 1 - 1e-9)
+    points, prior = space.from_unit(unit), space.deviation_histogram
+    ends = prior.rescale(np.array([1e-3, 1 - 1e-3]))
+    points[:, 0] = nearest = np.clip(1e-12 * np.ptp(ends), *ends)  # the density is 0/0 at zero
+    if (
+        likelihood.incoherent_ln_likelihood(points[:64]).max()
+        < peaks.ln_likelihood.max() - tuning.PEAK_DEPTH
+    ):
+        return None
+
+    covariance = search.covariance(points[:64], peaks.snr)
+    strengths = prior.rescale(rng.random(100 * len(points)))
+    ln_weights = -((strengths - nearest) ** 2) / (2 * tuning.WARM_REACH**2 * covariance[0, 0])
+    strengths = strengths[resample(ln_weights, 2 * len(points), rng)]
+    moved = np.tile(points, (2, 1))
+    moved += np.outer(strengths - nearest, covariance[0] / covariance[0, 0])
+    moved = moved[likelihood.templates.inside(moved)]
+    if len(moved) < tuning.WARM_SAMPLES or np.ptp(moved[:, 0]) == 0:
+        return None
+    return _fit(moved, search.fisher(peaks).resolution, rng)
+
+
+def _fit(points: Array, resolution: float, rng: np.random.Generator) -> Density:
+    weights = np.full(len(points), 1 / len(points))
+    histogram = Histogram.fit(points[:, 0], weights, 32)
+    points[:, 0] += resolution * rng.standard_normal(len(points))
+    return ConditionalMixture(histogram, GaussianMixture.fit(points, weights, 16, rng))

@@ -1,0 +1,114 @@
+"""The fast path from top to bottom: search, adapt, sample, check.
+
+    Z = ∫ L p = the mean of w = L p / q, over draws from a proposal q
+
+docs/method.md has each step's equations and sources.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from ..arrays import Columns
+from ..errors import Unsupported
+from ..problem.problem import Problem
+from ..results.deviation import DeviationSamples
+from ..weights import effective_size, resample
+from . import tuning
+from .check import Check, check_against_exact
+from .checkpoint import Checkpoint
+from .likelihood.completion import as_table, complete
+from .likelihood.marginal_likelihood import MarginalLikelihood
+from .sampling.batches import Proposals, Samples
+from .sampling.first_proposals import search_prior
+from .sampling.rounds import Progress, Rounds
+from .sampling.search import Peaks
+from .workers import Workers
+
+
+@dataclass(frozen=True)
+class Solution:
+    ln_bayes_factor: float
+    """Signal against noise."""
+    error: float
+    posterior: Columns
+    """In the templates' own parameters as well as the user's."""
+    effective_samples: float
+    deviation: DeviationSamples | None
+    check: Check
+    peaks: Peaks
+    templates: int
+    likelihood: MarginalLikelihood
+    """As it was tuned to the signal."""
+    proposals: Proposals
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The posterior as results store it."""
+        return as_table(self.likelihood, self.posterior)
+
+
+def solve(
+    problem: Problem,
+    *,
+    samples: int = 4000,
+    seed: int | np.random.SeedSequence | None = None,
+    cpus: int = 1,
+    checkpoint: Checkpoint | None = None,
+    gr_posterior: pd.DataFrame | None = None,
+    progress: Progress = lambda stage, fraction: None,
+) -> Solution:
+    """The evidence and `samples` effective samples of the posterior.
+
+    A `gr_posterior` for the same data gives the sampling a warm start.
+    """
+    rng = np.random.default_rng(seed)
+    with threadpool_limits(1), Workers(cpus, checkpoint) as workers:
+        progress("searching", 0.0)
+        likelihood, peaks, proposals = search_prior(problem, workers, gr_posterior, rng)
+        rounds = Rounds(workers, likelihood, peaks, proposals, rng, progress)
+        for refinements in range(tuning.MOST_REFINEMENTS + 1):
+            drawn = rounds.sample(samples)
+            progress("checking", 0.95)
+            size = int(min(drawn.effective_size, samples))
+            chosen = resample(drawn.ln_draw_weights.ravel(), size, rng)
+            posterior = complete(likelihood, drawn.assemble(likelihood, chosen), rng)
+            check = check_against_exact(problem, posterior, refinements)
+            if check.passed:
+                break
+            rounds.likelihood = likelihood = likelihood.refined()
+        else:
+            raise Unsupported(f"the fast likelihood stays {check.rms:.2g} from the exact one")
+
+    ln_allowed, allowed_error = problem.constraints.ln_fraction(problem.constraints.keys)
+    correction = check.offset - ln_allowed
+    unseen = math.hypot(drawn.shared_variance**0.5, allowed_error, check.offset_error, rounds.drift)
+    variance = max(1 / effective_size(drawn.ln_weights) - 1 / drawn.drawn, 0)
+    progress("done", 1.0)
+    return Solution(
+        ln_bayes_factor=drawn.ln_mean_weight + correction,
+        error=math.hypot(variance**0.5, unseen),
+        posterior=posterior,
+        effective_samples=drawn.effective_size,
+        deviation=_deviation(likelihood, drawn, correction, unseen),
+        check=check,
+        peaks=peaks,
+        templates=drawn.drawn,
+        likelihood=likelihood,
+        proposals=rounds.proposals,
+    )
+
+
+def _deviation(
+    likelihood: MarginalLikelihood, drawn: Samples, correction: float, error: float
+) -> DeviationSamples | None:
+    if not (deviation := likelihood.intrinsic.deviation):
+        return None
+    ln_weights = drawn.ln_prior_ratio[:, None] + drawn.draws.ln_bare_weight
+    return DeviationSamples.of(
+        *(deviation.parameter, deviation.true_prior, drawn.draws.deviation),
+        *(ln_weights + correction - np.log(drawn.drawn), error),
+    )

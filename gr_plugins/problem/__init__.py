@@ -1,0 +1,1 @@
+"""One hypothesis on one stretch of data, and what can be checked of it before sampling."""
