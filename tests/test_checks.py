@@ -134,7 +134,7 @@ def test_recorded_data_with_no_noise_pass():
 
 
 def test_a_deviation_that_stands_in_for_excluded_spins_is_doubted():
-    data, _ = quiet({"chirp_mass": 15, "chi_1": 0.5, "chi_2": 0.4, "network_snr": 25})
+    data, _ = quiet({"chirp_mass": 15, "chi_1": 0.5, "chi_2": 0.4, "network_snr": 25}, 8)
     analysis = analyse(data, "dchi_3", chirp_mass=Uniform(13, 17), dchi_3=Uniform(-1, 1))
     assert analysis.ln_bayes_factor_vs_gr().value > 10
     assert "dchi_3 gains" in analysis.cautions[0]

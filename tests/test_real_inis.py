@@ -25,7 +25,7 @@ from gr_plugins.pipeline.export import export
 from gr_plugins.pipeline.ini import ini_keys, parse_ini
 from gr_plugins.pipeline.run import prepared, run
 from gr_plugins.sources import find_model
-from gr_plugins.sources.parameters import draw_unconstrained, with_derived
+from gr_plugins.sources.parameters import as_posterior, draw_unconstrained, with_derived
 
 ALIGNED = {"chi_1": 0, "chi_2": 0}
 STOCK = {"frequency_domain_source_model": None, "waveform_approximant": "IMRPhenomXAS"}
@@ -265,7 +265,7 @@ def test_bilbys_generation_function_gives_its_columns(write_ini):
     draws = draw_unconstrained(job.priors, 3, np.random.default_rng(0))
     theirs = bilby.gw.conversion.generate_all_bbh_parameters(pd.DataFrame(draws), job.exact)
     sampled = pd.DataFrame(with_derived(draws, job.model.theory)).join(theirs.filter(like="_snr"))
-    ours = ready.with_columns(job, sampled)
+    ours = ready.with_columns(job, as_posterior(sampled))
     for key in theirs.select_dtypes(float).drop(columns="chi_2_in_plane"):
         assert ours[key].to_numpy() == pytest.approx(theirs[key], 1e-4), key
     assert job.exact.log_likelihood_ratio(ours.to_dict("records")[0])

@@ -235,9 +235,9 @@ def test_an_effect_that_starts_at_120_hz_is_seen_to_depend_on_distance(monkeypat
         return whole(self, frequency, binary, lambda_g) * np.maximum(frequency / 120 - 1, 0) ** 4
 
     monkeypatch.setattr(theory, "phase", late)
-    data, truth = network(snr=20, chirp_mass=6, model=GRAVITON, lambda_g=2e14)
+    data, truth = network(snr=20, model=GRAVITON, lambda_g=1e15, symmetric_mass_ratio=0.25)
     near = Uniform(0.7 * truth["luminosity_distance"], 1.5 * truth["luminosity_distance"])
-    prior = only_free(truth, GRAVITON, luminosity_distance=near, lambda_g=Uniform(1.5e14, 3e14))
+    prior = only_free(truth, GRAVITON, luminosity_distance=near, lambda_g=Uniform(7e14, 1.5e15))
     problem = Integrand(GravitationalWaveTransient(data, generator(GRAVITON)), prior)
     model = find_model(GRAVITON)
     assert not bilby_may_marginalise(model, prior, problem.exact, problem.constraints)["distance"]

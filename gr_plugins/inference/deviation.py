@@ -161,7 +161,9 @@ class DeviationSamples:
             np.append(ln_weights, near_ln_weights),
         )
         if prior is not None:
-            ln_weights -= np.log(self._own.allowed_under(prior))
+            if not (allowed := self._own.allowed_under(prior)):
+                raise InputError(f"the run's constraints exclude {describe(prior)}. Use another.")
+            ln_weights -= np.log(allowed)
         return values, ln_weights, float(np.sqrt(max(variance, 0)))
 
     def _plateau(self, prior: Any) -> tuple[Array, Array, Array, float] | None:

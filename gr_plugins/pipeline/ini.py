@@ -43,6 +43,8 @@ class Ini:
     text: str
     items: dict[str, Any]
     """The file's own keys and values, as this version of bilby_pipe spells them."""
+    written: dict[str, Any]
+    """The same keys, and any that are None, with their values as the file has them."""
     args: Namespace
     named: frozenset[str]
     """The settings that the file gives, as attributes of `args`."""
@@ -191,11 +193,11 @@ def read_ini(
     """As `parse_ini`, but it keeps its refusals. `fast` sets aside a likelihood and a sampler."""
     notes: list[str] = []
     refusals: list[str] = []
-    settings = _settings(_lines(text), changes or {}, notes, refusals)
+    settings, written = _settings(_lines(text), changes or {}, notes, refusals)
     args = _arguments(settings, refusals)
     named = frozenset(ini_keys()[key.lower()][1] for key in settings)
     changed = frozenset(name for name in named if getattr(args, name) != _actions()[name].default)
-    ini = Ini(path, text, settings, args, named, changed, notes, refusals)
+    ini = Ini(path, text, settings, written, args, named, changed, notes, refusals)
     if "frequency_domain_source_model" not in named:
         args.frequency_domain_source_model = _our_model(args.frequency_domain_source_model)
     ini = _without_idle_settings(_made_fast(ini) if fast else ini)
@@ -222,8 +224,8 @@ def _lines(text: str) -> dict[str, Any]:
 
 def _settings(
     lines: dict[str, Any], changes: Mapping[str, str], notes: list[str], refusals: list[str]
-) -> dict[str, Any]:
-    """The lines that give one of today's keys a value, in today's spelling."""
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The lines that give one of today's keys a value, in today's spelling and as written."""
     given: dict[str, tuple[str, Any]] = {}
     for key, value in lines.items():
         if plain_key(key) in given:
@@ -234,11 +236,12 @@ def _settings(
         if value == "None" and plain_key(key) in ini_keys():
             del given[plain_key(key)]
 
-    settings, retired = {}, set()
+    settings, written, retired = {}, {}, set()
     for plain, (key, value) in given.items():
         name, unset = plain.replace("-", "_"), value in ("None", ["None"], [""])
         if plain in ini_keys():
             key, name = ini_keys()[plain]
+            written |= {key: value} if value != "=" else {}
             if value == "=" and name not in keys.JOBS:  # how bilby_pipe reads an empty value
                 refusals.append(f"{key} has no value. Give it one, or remove the line.")
             elif name in ("calibration_model", "calibration_prior_boundary"):  # None is a choice
@@ -257,7 +260,7 @@ def _settings(
             refusals.append(f"there is no ini key {key}. {suggestion(key, ini_keys())}")
     if retired:
         notes.append(f"bilby_pipe does not read {spelt(retired)}, and nor does run.")
-    return settings
+    return settings, written
 
 
 def _our_model(path: str) -> str:

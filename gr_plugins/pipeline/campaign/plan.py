@@ -178,13 +178,14 @@ def _base(settings: Settings, path: Path | None, own: Lines, *, listed: bool) ->
             """As if it lay beside the file that gives these keys, where their paths start."""
             return replace(ini, path=settings.path) if changed & {*keys} else ini
 
-        items = {k: v for k, v in ini.items.items() if k not in _WRITTEN_ANEW}
+        # As written, so that no change in how we read them changes an event's stamp.
+        items = {k: v for k, v in ini.written.items() if k not in _WRITTEN_ANEW}
         for key in items.keys() & {*_FILES}:
             items[key] = {
                 detector: [_file(p) for entry in entries for p in giving(key).locate(entry)]
                 for detector, entries in ini.by_detector(key.replace("-", "_")).items()
             }
-        if "injection-file" in items:
+        if "injection-file" in ini.items:
             ini.refuse("injection_file", "a campaign takes its table as injections. Move it there")
         given = ini.args.prior_file or ini.args.prior_dict or not settings.priors
         priors = giving("prior-file").prior_lines()[1] if given else {}
