@@ -38,7 +38,8 @@ events.append(
 for event in events:
     print(
         f"{event.label}: ln B against noise {event.gr.against_noise}, graviton against GR "
-        f"{event.ln_bayes_factor_vs_gr()}, lambda_g > {event.bound().limit:.3g} m",
+        f"{event.ln_bayes_factor_vs_gr()},",
+        str(event.bound()).splitlines()[0],
         *event.notes,
     )
 result = combine(events)
