@@ -14,8 +14,10 @@ from ..priors import describe
 from ..theories import Parameter
 from .curve import REPLICATES, Curve, Status
 from .event import Measurement
-from .figures import BayesFactor, histogram_quantiles, spread
+from .figures import BayesFactor, ends_left_open, histogram_quantiles, spread
 from .samples import prior_exposure, strength_range
+
+_MOST_SHARP = 100_000  # points of the grid at steps, cusps and narrow peaks, times events
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Catalogue:
         for index, curve in enumerate(curves):
             if isinstance(curve, Curve):
                 self._noise[:, index] = curve.errors(self.edges)
+        self.other_deviations = sorted({name for e in events for name in e.other_deviations})
         self._read_null(rng)
 
     def under(self, prior: Any) -> Catalogue:
@@ -91,7 +94,8 @@ class Catalogue:
         low, high = self.prior.low, self.prior.high
         # GR's own end of a one-sided prior is no arbitrary cut.
         ends = np.array([low > 0 < self.parameter.power or low < 0, high != 0])
-        return np.array([np.any(ends & event.curve.cut_off) for event in self.events])
+        curves = (event.curve for event in self.events)
+        return np.array([np.any(ends & c.cut_off & (c.nodes[[0, -1]] != 0)) for c in curves])
 
     def _make_grid(self) -> None:
         """Fine where any event's likelihood is, and finest where their product peaks."""
@@ -99,6 +103,8 @@ class Catalogue:
         nodes = np.concatenate([curve.nodes for curve in curves])
         pooled = np.quantile(nodes, np.linspace(0, 1, 201))
         fixed = [0, *self.prior.quantiles(100), *pooled, *np.linspace(pooled[0], pooled[-1], 150)]
+        sharp = np.sort(np.concatenate([curve.sharp for curve in curves]))
+        fixed += [*sharp[:: len(sharp) // max(_MOST_SHARP // len(curves), 100) + 1]]
         self.edges = np.unique(fixed)
         for _ in range(4):
             self._weigh_cells()
@@ -129,25 +135,28 @@ class Catalogue:
         self.ln_null = self.ln_likelihood[:, self._zero].copy()
         self._null_noise = self._noise[:, :, self._zero].astype(float)
         self.null_status = self.status[:, self._zero].copy()
-        self.null_from_evidence = np.zeros(len(self.events), bool)
+        self.null_from_evidence = np.array([event.curve.anchored for event in self.events])
         for index, event in enumerate(self.events):
+            if event.other_deviations:  # the curve's zero is not GR
+                self.null_status[index] = Status.UNEXPLORED
             error = np.inf if self.null_status[index] else spread(self._null_noise[:, index])
             if event.ln_null and event.ln_null.error < error / 2:
                 self.ln_null[index], self.null_status[index] = event.ln_null.value, Status.KNOWN
                 self._null_noise[:, index] = rng.normal(0, event.ln_null.error, len(self._noise))
                 self.null_from_evidence[index] = True
         missed = self.null_status == Status.TAIL
-        if self.few_and_near(missed, np.zeros(1)):
+        self._null_extrapolated = missed & self.few_and_near(missed, np.zeros(1))
+        if self._null_extrapolated.any():
             self.null_status[missed] = Status.KNOWN
             return
         for index in np.flatnonzero(missed):
-            self.ln_null[index] = self._ceiling(index, np.zeros(1))[0]
+            self.ln_null[index] = self._fitted(index).ln_ceiling(np.zeros(1))[0]
             self._null_noise[:, index] = 0
 
-    def _ceiling(self, index: int, x: Array) -> Array:
+    def _fitted(self, index: int) -> Curve:
         curve = self.events[index].curve
         assert isinstance(curve, Curve)
-        return curve.ln_ceiling(x)
+        return curve
 
     def few_and_near(self, missed: Array, x: Array) -> bool:
         """Whether the events whose samples miss x (one for all, or one each) can still be used.
@@ -160,8 +169,8 @@ class Catalogue:
         if count and not (by_chance or count <= events / 50):
             return False
         x = np.broadcast_to(x, events)
-        reach = {index: self.events[index].curve.nodes for index in np.flatnonzero(missed)}
-        return all(nodes[0] <= x[index] <= nodes[-1] for index, nodes in reach.items())
+        reach = {index: self._fitted(index).reach for index in np.flatnonzero(missed)}
+        return all(low <= x[index] <= high for index, (low, high) in reach.items())
 
     def replicates(self) -> Iterator[tuple[Array, Array]]:
         """`ln_likelihood` and `ln_null` again, with each draw of their errors added."""
@@ -170,26 +179,49 @@ class Catalogue:
 
     def trouble(self, masses: Array) -> str:
         """Why posteriors with these masses by cell, for all events or by event, are unsound."""
-        worse_end = np.maximum(self.status[:, 1:], self.status[:, :-1])
-        unexplored = np.sum((worse_end == Status.UNEXPLORED) * masses, axis=1) > 0.01
+        unexplored = self._share(Status.UNEXPLORED, masses) > 0.01
         if unexplored.any():
             return (
                 f"the sampling prior of {some(self.names[unexplored].tolist())} cut off a "
                 "likelihood that is needed beyond it. Narrow the prior, or sample more widely"
             )
-        in_tail = np.sum((worse_end == Status.TAIL) * masses, axis=1)
-        missed = in_tail > (0.25 if len(in_tail) < 20 else 0.5)
-        if not self.few_and_near(missed, histogram_quantiles(self.edges, masses, [0.5])[..., 0]):
+        if (missed := self._missed(masses)).any() and not self._extrapolated(masses).any():
             return (
                 f"the samples of {some(self.names[missed].tolist())} do not reach where the "
-                "prior and the other events put the value"
+                "prior and the other events put the value. If the events agree, more samples of "
+                "those would mend it"
             )
         return ""
+
+    def _share(self, status: Status, masses: Array) -> Array:
+        worse_end = np.maximum(self.status[:, 1:], self.status[:, :-1])
+        return np.sum((worse_end == status) * masses, axis=1)
+
+    def _missed(self, masses: Array) -> Array:
+        return self._share(Status.TAIL, masses) > (0.25 if len(self.events) < 20 else 0.5)
+
+    def _extrapolated(self, masses: Array) -> Array:
+        missed, median = self._missed(masses), histogram_quantiles(self.edges, masses, [0.5])
+        return missed & self.few_and_near(missed, median[..., 0])
+
+    @property
+    def extrapolated(self) -> Array:
+        """By event, whether its curve is used beyond its samples, at GR or the shared value."""
+        shared = self.posterior(self.ln_likelihood.sum(axis=0))
+        return self._null_extrapolated | self._extrapolated(shared)
+
+    def open_ends(self, ln_likelihood: Array) -> list[tuple[str, ...]]:
+        """For each row, the sides on which only the prior ends a posterior of the value."""
+        inner = self.prior.quantiles(100)[[1, -2]]  # a prior's thin tails may hold no samples
+        low, high = np.sort(self.parameter.value(inner))
+        return ends_left_open(self.edges, ln_likelihood, low, high, self.parameter)
 
     def bayes_factor(self, value: float, replicates: Any) -> BayesFactor:
         """A sound ln Z minus Σ `ln_null`, qualified by how well the nulls are known."""
         error = float(spread(replicates)) if len(replicates) else 0.0
         if (unexplored := self.null_status == Status.UNEXPLORED).any():
+            if self.other_deviations:
+                return BayesFactor.none(f"{self._not_gr}. Give a GR result for each event too")
             return BayesFactor.none(
                 f"the sampling prior of {some(self.names[unexplored].tolist())} reaches neither "
                 "GR nor a plateau toward it"
@@ -199,6 +231,15 @@ class Catalogue:
             return BayesFactor(float(value), error, "lower limit", reason)
         return BayesFactor(float(value), error)
 
+    @property
+    def _not_gr(self) -> str:
+        others = " and ".join(self.other_deviations)
+        return f"the runs also deviate in {others}, so {self.parameter.name} alone cannot give GR"
+
+    def if_null_is_gr(self, factor: BayesFactor) -> BayesFactor:
+        """For a method that ties the events together in this one deviation."""
+        return BayesFactor.none(self._not_gr) if self.other_deviations else factor
+
     def ln_ratio_ceilings(self) -> Array:
         """Upper limits on ln L(x) − ln L(GR), by event and edge. Infinite where there is none."""
         ceilings = self.ln_likelihood - self.ln_null[:, None]
@@ -206,7 +247,7 @@ class Catalogue:
             if self.null_status[index] == Status.KNOWN:
                 if (tail := status == Status.TAIL).any():
                     ceilings[index, tail] = (
-                        self._ceiling(index, self.edges[tail]) - self.ln_null[index]
+                        self._fitted(index).ln_ceiling(self.edges[tail]) - self.ln_null[index]
                     )
                 ceilings[index, status == Status.UNEXPLORED] = np.inf
             else:

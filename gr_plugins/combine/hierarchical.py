@@ -5,14 +5,15 @@ which stays right down to zero width. The outer one is a sum over a grid that cl
 posterior.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import ndtr
 
 from ..arrays import Array
 from ..inference.weights import ln_sum, normalised
-from .catalogue import Catalogue, cell_means
+from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, histogram_quantiles, interval_json
 from .population import Population, PopulationGrid
 
@@ -31,7 +32,7 @@ class Hierarchical:
     reason: str = ""
     """Why there is no posterior, if there is none."""
     hyperparameters: dict[str, Interval] = field(default_factory=dict)
-    """Each `limit` is the 90% upper limit."""
+    """Each `limit` is the 90% point. For sigma it is a bound only if there are no `open_ends`."""
     predicted: Interval | None = None
     """The value of a new event."""
     events: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -59,13 +60,14 @@ class Hierarchical:
         }
 
 
-def _likelihoods(ln_likelihood: Array, ln_peak: Array) -> Array:
-    ln_cells = cell_means(ln_likelihood) - ln_peak[:, None]
-    return np.exp(np.maximum(ln_cells, -400))
+def _likelihoods(ln_likelihood: Array, ln_peak: Array, floor: float = -400) -> Array:
+    """By cell. Products that underflow are very slow."""
+    at_edges = np.exp(np.maximum(ln_likelihood - ln_peak[:, None], floor))
+    return (at_edges[:, 1:] + at_edges[:, :-1]) / 2
 
 
 def _ln_integrals(likelihoods: Array, kernel: Array) -> Array:
-    return np.log(likelihoods @ kernel + 1e-300)
+    return np.log((likelihoods @ kernel).astype(float, copy=False) + 1e-300)
 
 
 def _predicted(x: Array, cumulative: Array) -> Array:
@@ -98,6 +100,21 @@ def _converged_posterior(model: PopulationGrid, likelihoods: Array) -> Array:
     return ln_posterior
 
 
+def _with_narrow_modes(model: PopulationGrid, likelihoods: Array, means: Array) -> Array:
+    """Sharp curves can give a mode too narrow for the grid to find. `means` show where."""
+    if {"mu", "sigma"} <= model.axes.keys():
+        model.axes["mu"].add(means)
+        narrowest = np.diff(means).min() * np.sqrt(len(likelihoods))
+        model.axes["sigma"].add(narrowest * 2.0 ** np.arange(-1, 6))
+    ln_posterior = _ln_posterior(model, likelihoods)
+    for _ in range(8):
+        pairs = zip(model.axes.values(), model.marginals(normalised(ln_posterior)), strict=True)
+        if not sum(axis.split(masses) for axis, masses in pairs):
+            break
+        ln_posterior = _ln_posterior(model, likelihoods)
+    return ln_posterior
+
+
 def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     model, parameter = PopulationGrid(catalogue, population), catalogue.parameter
     variable = parameter.name + ("" if parameter.power == 1 else f"^{parameter.power:g}")
@@ -106,6 +123,12 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     likelihoods = _likelihoods(catalogue.ln_likelihood, ln_peak)
 
     ln_posterior = _converged_posterior(model, likelihoods)
+    shared = catalogue.posterior(catalogue.ln_likelihood.sum(axis=0))
+    means = histogram_quantiles(catalogue.edges, shared, ndtr(np.linspace(-3, 3, 13)))
+    gaps = np.diff(means)  # equal, if the common value's posterior is Gaussian
+    sharp = np.mean([bool(len(event.curve.sharp)) for event in catalogue.events])
+    if sharp > (0 if gaps.max() > 1.5 * gaps.min() else 0.1):  # a few curves are so by chance
+        ln_posterior = _with_narrow_modes(model, likelihoods, means)
 
     # From here on, only the points that matter, with or without any one event.
     depth = np.inf if len(likelihoods) < 30 else 20
@@ -126,23 +149,30 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
 
     core = posterior > 1e-6 * posterior.max()
     core_kernel, core_prior = kernel[:, core], model.ln_prior[kept[core]]
+    # Single precision is enough for the errors, and twice as fast.
+    core_kernel = np.where(core_kernel > 1e-19, core_kernel, 0).astype(np.float32)
     wide, cumulative = model.wide_cdf(kept[core], normalised(ln_posterior[kept[core]]))
     again, factors, predictions = [], [], []
     for ln_likelihood, ln_null in catalogue.replicates():
-        ln_again = core_prior + _ln_integrals(
-            _likelihoods(ln_likelihood, ln_peak), core_kernel
-        ).sum(0)
+        drawn = _likelihoods(ln_likelihood, ln_peak, floor=-40).astype(np.float32)
+        ln_again = core_prior + _ln_integrals(drawn, core_kernel).sum(axis=0)
         again.append(model.points(on_grid(ln_again, kept[core])))
         factors.append(ln_sum(ln_again) - (ln_null - ln_peak).sum())
         predictions.append(_predicted(wide, cumulative @ normalised(ln_again)))
     ln_nulls = catalogue.ln_null - ln_peak
     factor = catalogue.bayes_factor(value := float(ln_sum(ln_posterior) - ln_nulls.sum()), factors)
+    factor = catalogue.if_null_is_gr(factor)
 
     joint = normalised(ln_posterior)
     hyperparameters = {
         name: Interval.of(row, [figures[index] for figures in again], one_sided=True)
         for index, (name, row) in enumerate(zip(model.axes, model.points(joint), strict=True))
     }
+    if "sigma" in model.axes:
+        ends = model.axes["sigma"].open_ends(
+            model.marginals(joint)[list(model.axes).index("sigma")]
+        )
+        hyperparameters["sigma"] = replace(hyperparameters["sigma"], open_ends=ends)
     others = ln_posterior[kept] - ln_integrals
     without = np.concatenate([model.points(on_grid(others[p], kept)) for p in _pieces(len(others))])
     ln_b_without = ln_sum(others, axis=1) - (ln_nulls.sum() - ln_nulls)

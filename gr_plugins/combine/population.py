@@ -11,10 +11,12 @@ from scipy.special import ndtr
 from ..arrays import Array
 from ..errors import InputError
 from ..priors import as_prior, describe, support
+from ..theories import Parameter
 from .catalogue import Catalogue, CombinedPrior
-from .figures import histogram_quantiles
+from .figures import ends_left_open, histogram_quantiles
 
 _CELLS = {1: 200, 2: 44, 3: 24}  # along each axis, by the number of free hyperparameters
+_MOST_DOUBT = 0.01  # of the posterior, in one cell
 
 
 def gaussian_cdf(x: Array, mu: Array, sigma: Array) -> Array:
@@ -69,6 +71,14 @@ class _Axis:
         masses = np.ones(1) if self.fixed else np.diff(self._prior.cdf(self.edges))
         return np.log(np.maximum(masses, 1e-300))
 
+    def open_ends(self, masses: Array) -> tuple[str, ...]:
+        """For a hyperparameter that is zero under GR, from its posterior by cell."""
+        if self.fixed:
+            return ()
+        low, high = histogram_quantiles(self.edges, np.exp(self.ln_masses), [0.01, 0.99])
+        ln_likelihood = np.log(masses + 1e-300) - self.ln_masses
+        return ends_left_open(self.middles, ln_likelihood, low, high, Parameter("", None))[0]
+
     def close_in(self, masses: Array) -> None:
         """New cells where the posterior is, with a margin for the result without one event."""
         if self.fixed:
@@ -83,6 +93,22 @@ class _Axis:
         margin = np.add.outer([low, high], np.outer([-1, 1], [0.1, 0.3, 1]).ravel() * (high - low))
         outer = np.clip([*self._coarse, *margin.ravel()], *self._coarse[[0, -1]])
         self.edges = np.unique([*outer[(outer < low) | (outer > high)], *even, *by_mass])
+
+    def add(self, edges: Array) -> None:
+        if not self.fixed:
+            self.edges = np.unique([*self.edges, *np.clip(edges, *self.edges[[0, -1]])])
+
+    def split(self, masses: Array) -> bool:
+        """Halves the cells whose middles may not speak for them, and says if there were any."""
+        if self.fixed or len(masses) > 3 * self._cells:
+            return False
+        prior = np.exp(self.ln_masses)
+        likelihood = np.pad(masses / prior, 1, "edge")
+        change = np.abs(np.diff(likelihood))
+        doubt = np.maximum(change[1:], change[:-1]) * prior
+        worst = np.argsort(-doubt)[: self._cells // 3]
+        self.add(middles := self.middles[worst[doubt[worst] > _MOST_DOUBT]])
+        return bool(len(middles))
 
 
 def _truncation(catalogue: Catalogue, overflows: bool) -> tuple[float | None, float | None]:
