@@ -1,5 +1,6 @@
 """What a run learnt about its deviation, in a form that any prior can be applied to."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -124,8 +125,10 @@ class DeviationSamples:
         if self.marginal_prior:
             return self.marginal_prior
         edges = list(self.explored)
-        with suppress(InputError):  # results of release 0.1.0 have only the prior's text
-            edges = list(as_prior(self.own_prior).rescale(np.linspace(0, 1, CELLS + 1)))
+        # Results of release 0.1.0 have only the prior's text, which must name no file or module.
+        if re.fullmatch(r"\w+\((\w+=[-+.\de]+(, )?)*\)", self.own_prior):
+            with suppress(InputError):
+                edges = list(as_prior(self.own_prior).rescale(np.linspace(0, 1, CELLS + 1)))
         return MarginalPrior.unconstrained(edges)
 
     def _check_range(self, prior: Any) -> None:
