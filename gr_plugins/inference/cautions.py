@@ -16,7 +16,6 @@ from .segment import cut_signals
 
 NO_SIGNAL = 3.0  # in ln B against noise
 _ALARM = 3.0  # in ln B against GR
-_BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 _CHOSEN = (*MASSES, *DISTANCES, "chi_1", "chi_2", "a_1", "a_2", "lambda_1", "lambda_2")
 _EXTREME_SPIN = 0.89
@@ -84,7 +83,7 @@ def _outside(jobs: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> Itera
     first, best = hypotheses[0], max(hypotheses, key=lambda h: h.against_noise.value)
     inside, found = _loudest(first), []
     outside = first.record.get("outside")
-    if outside and 0.99 * outside["ln_likelihood"] > max(inside + _BETTER, _CLEAR_OF_NOISE):
+    if outside and Glimpse(**outside).beats(inside):
         found.append(Glimpse(**outside))
     alarm = first.theory == GR and best.against_noise.value - first.against_noise.value > _ALARM
     if alarm:

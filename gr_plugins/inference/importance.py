@@ -28,6 +28,7 @@ from .whole_search import WholeSearch
 from .workers import Workers
 
 _MOST_REFINEMENTS = 3
+_MOST_RESTARTS, _RESTART_TRIES = 5, 50_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,9 @@ def solve(
     with threadpool_limits(1), Workers(integrand, cpus, journal) as workers:
         progress("searching", 0.0)
         outside = look_outside(integrand)
-        peaks, sketch, templates, angles = _search(integrand, workers, gr_posterior, rng, progress)
+        peaks, sketch, templates, angles = _search(
+            integrand, workers, outside, gr_posterior, rng, progress
+        )
 
         calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
         effort = Effort(terms=512 if integrand.oriented else 64)
@@ -124,6 +127,7 @@ def solve(
 def _search(
     integrand: Integrand,
     workers: Workers,
+    outside: Glimpse | None,
     gr_posterior: Any,
     rng: np.random.Generator,
     progress: Progress,
@@ -135,6 +139,10 @@ def _search(
         return peaks, None, Proposal(), _tuned_angles(integrand, workers, peaks, rng)
     search = Search(integrand, rng)
     peaks = search.run(workers)
+    # Priors that exclude the signal have their best in a corner, which one search may miss.
+    for _ in range(min(_MOST_RESTARTS, _RESTART_TRIES // peaks.tried)):
+        if outside and outside.beats(peaks.loudness.max()):
+            peaks = max(peaks, search.run(workers), key=lambda each: each.snr)
     sketch = search.sketch(peaks)
     angles = _tuned_angles(integrand, workers, peaks, rng)
     parts: list[Density] = [sketch.gaussians]

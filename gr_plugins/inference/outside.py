@@ -22,6 +22,7 @@ from .integrand import Integrand
 from .search import Search
 from .workers import Workers
 
+_BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _CORNERS = np.array([[np.log(5), 0.2, -0.8], [np.log(150), 1, 0.8]])  # ln Mc, q and both spins
 
 
@@ -31,6 +32,10 @@ class Glimpse:
 
     ln_likelihood: float
     chirp_mass: float
+
+    def beats(self, inside: float) -> bool:
+        """Whether it is clearly a signal, and clearly better than the best within the priors."""
+        return 0.99 * self.ln_likelihood > max(inside + _BETTER, _CLEAR_OF_NOISE)
 
 
 def _loudness(integrand: Integrand, points: Array) -> Array:

@@ -4,7 +4,7 @@ The phase metric says how many distinguishable templates the prior holds. That m
 spread by the metric, and the loudest climb to the peaks near them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Peaks:
     loudness: Array
     coverage: float
     """The share that was tried of the templates that the search called for."""
+    tried: int = 0
 
     @property
     def snr(self) -> float:
@@ -174,7 +175,9 @@ class Search:
             wanted = _TRIES_PER_CELL * cells * min(1, (_NOISE_SNR**2 / (2 * loudness.max())) ** 2)
             if tried >= min(wanted, _MOST_TRIES):
                 coverage = min(1.0, tried / max(wanted, 1))
-                return self._polish(workers, Peaks(points, loudness, coverage))
+                return replace(
+                    self._polish(workers, Peaks(points, loudness, coverage)), tried=tried
+                )
             size = int(max(min(3 * tried, min(wanted, _MOST_TRIES) - tried), _FIRST_TRIES))
 
     def _polish(self, workers: Workers, peaks: Peaks) -> Peaks:
