@@ -6,6 +6,7 @@ from typing import Any
 
 import bilby
 import numpy as np
+from bilby.gw.detector import Interferometer, InterferometerList
 
 from ..arrays import Array, Columns, Values
 from ..errors import InputError, suggestion
@@ -21,7 +22,7 @@ _PLACE = ("ra", "dec", "psi", "geocent_time")
 
 
 def inject(
-    network: Any,
+    network: InterferometerList,
     source_model: Any,
     parameters: Columns,
     *,
@@ -73,7 +74,7 @@ def inject(
     return parameters | {SNR: snr}
 
 
-def _check_time(network: Any, time: float) -> None:
+def _check_time(network: InterferometerList, time: float) -> None:
     start, end = network.start_time, network.start_time + network.duration
     if not start <= time <= end:
         raise InputError(
@@ -91,14 +92,14 @@ def _check_loudness(snr: float) -> None:
         )
 
 
-def spline_keys(ifo: Any, kinds: tuple[str, ...] = ("amplitude", "phase")) -> list[str]:
+def spline_keys(ifo: Interferometer, kinds: tuple[str, ...] = ("amplitude", "phase")) -> list[str]:
     """The parameters of a detector's calibration spline, if it has one."""
     model = ifo.calibration_model
     points = range(model.n_points if isinstance(model, bilby.gw.calibration.CubicSpline) else 0)
     return [f"{model.prefix}{kind}_{n}" for kind in kinds for n in points]
 
 
-def _completed(model: Model, given: Columns, network: Any) -> Columns:
+def _completed(model: Model, given: Columns, network: InterferometerList) -> Columns:
     try:
         parameters = {key: float(value) for key, value in given.items()}
     except (TypeError, ValueError) as error:
@@ -137,7 +138,9 @@ def _is_absent(key: str, value: float) -> bool:
     return value == (nulls | dict.fromkeys((*SPINS, "lambda_1", "lambda_2"), 0)).get(key)
 
 
-def _signals(network: Any, generator: Any, parameters: Columns) -> tuple[list[Array], float]:
+def _signals(
+    network: InterferometerList, generator: Any, parameters: Columns
+) -> tuple[list[Array], float]:
     try:
         polarizations = generator.frequency_domain_strain(with_distances(parameters))
     except RuntimeError:
@@ -149,7 +152,7 @@ def _signals(network: Any, generator: Any, parameters: Columns) -> tuple[list[Ar
     return signals, float(np.sqrt(sum(ifo.optimal_snr_squared(h).real for ifo, h in pairs)))
 
 
-def _response(ifo: Any, polarizations: Any, parameters: Columns) -> Array:
+def _response(ifo: Interferometer, polarizations: Any, parameters: Columns) -> Array:
     """The calibration is perfect except where the parameters say otherwise."""
     zeros = dict.fromkeys(spline_keys(ifo), 0.0)
     if parameters.keys().isdisjoint(zeros):
@@ -158,7 +161,9 @@ def _response(ifo: Any, polarizations: Any, parameters: Columns) -> Array:
     return ifo.get_detector_response(polarizations, zeros | parameters)
 
 
-def arrival_span(network: Any, model: Model, parameters: Columns) -> tuple[Values, Values]:
+def arrival_span(
+    network: InterferometerList, model: Model, parameters: Columns
+) -> tuple[Values, Values]:
     """When signals enter and leave the band, in seconds after the start of the segment.
 
     What arrives outside the segment wraps round to its other end.

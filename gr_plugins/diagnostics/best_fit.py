@@ -1,14 +1,16 @@
 """The data and a posterior's most likely signal, both whitened, and what is left between them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
+from bilby.gw import GravitationalWaveTransient
+from bilby.gw.detector import InterferometerList
 
 from ..arrays import Array
 
 
-def whitening(network: Any) -> Array:
+def whitening(network: InterferometerList) -> Array:
     """By detector and frequency, the factor that whitens strain. It is zero outside the band."""
     in_band = np.array([ifo.frequency_mask for ifo in network])
     noise = np.array([ifo.power_spectral_density_array for ifo in network])
@@ -27,7 +29,7 @@ class BestFit:
     start_time: float
 
     @classmethod
-    def of(cls, exact: Any, posterior: Any) -> BestFit:
+    def of(cls, exact: GravitationalWaveTransient, posterior: pd.DataFrame) -> BestFit:
         """`exact` is bilby's likelihood."""
         real = posterior.select_dtypes([float, int])  # release 0.1.0 stored complex SNRs
         point = real.loc[real["log_likelihood"].idxmax()].to_dict()

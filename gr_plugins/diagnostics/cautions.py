@@ -1,22 +1,22 @@
 """What a reader of a finished run should know before trusting its numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from ..engine.sampling.outside import OutsideFit
 from ..errors import Doubt, InputError, unless_it_fails
 from ..problem.problem import Problem
 from ..results.stored import Hypothesis
 from ..sources.parameters import DISTANCES, MASSES, free_keys
 from ..theories.registry import GR
 from .noise_checks import misfits
-from .outside import OutsideFit, search_wider_priors
 from .segment import cut_signals
+from .wider_priors import search_wider_priors
 
 NO_SIGNAL = 3.0  # in ln B against noise
 _ALARM = 3.0  # in ln B against GR
-_BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 _CHOSEN = (*MASSES, *DISTANCES, "chi_1", "chi_2", "a_1", "a_2", "lambda_1", "lambda_2")
 _EXTREME_SPIN = 0.89
@@ -75,7 +75,7 @@ def _outside(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> I
     first, best = hypotheses[0], max(hypotheses, key=lambda h: h.against_noise.value)
     inside, found = _loudest(first), []
     outside = first.record.get("outside")
-    if outside and 0.99 * outside["ln_likelihood"] > max(inside + _BETTER, _CLEAR_OF_NOISE):
+    if outside and OutsideFit(**outside).beats(inside):
         found.append(OutsideFit(**outside))
     alarm = first.theory == GR and best.against_noise.value - first.against_noise.value > _ALARM
     if alarm:
@@ -121,7 +121,7 @@ def _inside(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> It
             yield f"under {theory}, {key} piles up at its prior's edge, {edge:.12g}. Widen it."
 
 
-def edges_pressed(problem: Problem, posterior: Any) -> Iterator[tuple[str, float]]:
+def edges_pressed(problem: Problem, posterior: pd.DataFrame) -> Iterator[tuple[str, float]]:
     """Edges of choice, not of physics, against which the likelihood is still rising."""
     for key in free_keys(problem.priors):
         if key not in (*_CHOSEN, *problem.model.deviations) and not key.endswith("_time"):

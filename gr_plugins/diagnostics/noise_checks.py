@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from bilby.gw.detector import Interferometer, InterferometerList
 
 from ..arrays import Array
 from ..detectors.window import is_tapered
@@ -27,7 +28,7 @@ def _noise_level(white: Array) -> float:
     return min(_median_power(white), _median_power(np.fft.ifft(white, norm="ortho")))
 
 
-def check_noise_level(network: Any) -> None:
+def check_noise_level(network: InterferometerList) -> None:
     """Before sampling."""
     for ifo, scale in zip(network, whitening(network), strict=True):
         if not (excess := _noise_level((scale * ifo.frequency_domain_strain)[scale > 0])) < 5:
@@ -63,7 +64,7 @@ def misfits(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> Iterator[D
             yield from (doubt for _, doubt in found[-1:])
 
 
-def _wrong_bands(fit: BestFit, row: int, ifo: Any) -> Iterator[tuple[float, Doubt]]:
+def _wrong_bands(fit: BestFit, row: int, ifo: Interferometer) -> Iterator[tuple[float, Doubt]]:
     """Octaves that hold some of the signal, and all those together, with how far each is off."""
     in_band = fit.in_band[row]
     frequency, white = fit.frequency[in_band], (fit.data - fit.signal)[row, in_band]

@@ -6,9 +6,11 @@ t = (dΨ/df)/2π, where the data keep a share w(t)² of its power.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
+from bilby.gw import GravitationalWaveTransient
+from bilby.gw.detector import Interferometer, InterferometerList
 
 from ..arrays import Array, Columns
 from ..detectors.window import roll_off, window
@@ -26,7 +28,7 @@ MOST_SHARE = 0.05
 class Arrivals:
     """Rows are samples of a posterior, and columns are frequencies."""
 
-    network: Any
+    network: InterferometerList
     merger: Array
     times: Array
     """Like `merger`, in seconds after the segment's start."""
@@ -34,7 +36,9 @@ class Arrivals:
     snr_squared: Array
 
     @classmethod
-    def of(cls, exact: Any, model: Model, posterior: Any) -> Arrivals:
+    def of(
+        cls, exact: GravitationalWaveTransient, model: Model, posterior: pd.DataFrame
+    ) -> Arrivals:
         """`exact` is bilby's likelihood."""
         some = posterior.iloc[:: -(-len(posterior) // _SAMPLES)].select_dtypes([float, int])
         columns: Columns = {key: column.to_numpy() for key, column in some.items()}
@@ -90,11 +94,11 @@ class Arrivals:
         return f"duration = {duration:g} and post-trigger-duration = {after:g}"
 
 
-def _noise(ifo: Any) -> Array:
+def _noise(ifo: Interferometer) -> Array:
     return np.where(ifo.frequency_mask, ifo.power_spectral_density_array, np.inf)
 
 
-def cut_signals(exact: Any, model: Model, posterior: Any) -> str:
+def cut_signals(exact: GravitationalWaveTransient, model: Model, posterior: pd.DataFrame) -> str:
     """Why this posterior cannot be trusted in this segment, or nothing."""
     arrivals = Arrivals.of(exact, model, posterior)
     if arrivals.share_cut <= MOST_SHARE:

@@ -24,6 +24,7 @@ from .likelihood.completion import as_table, complete
 from .likelihood.marginal_likelihood import MarginalLikelihood
 from .sampling.batches import Proposals, Samples
 from .sampling.first_proposals import search_prior
+from .sampling.outside import OutsideFit, look_outside
 from .sampling.rounds import Progress, Rounds
 from .sampling.search import Peaks
 from .workers import Workers
@@ -40,6 +41,7 @@ class Solution:
     deviation: DeviationSamples | None
     check: Check
     peaks: Peaks
+    outside: OutsideFit | None
     templates: int
     likelihood: MarginalLikelihood
     """As it was tuned to the signal."""
@@ -68,7 +70,9 @@ def solve(
     rng = np.random.default_rng(seed)
     with threadpool_limits(1), Workers(cpus, checkpoint) as workers:
         progress("searching", 0.0)
-        likelihood, peaks, proposals = search_prior(problem, workers, gr_posterior, rng)
+        likelihood = MarginalLikelihood.of(problem)
+        outside = look_outside(likelihood)
+        likelihood, peaks, proposals = search_prior(likelihood, workers, outside, gr_posterior, rng)
         rounds = Rounds(workers, likelihood, peaks, proposals, rng, progress)
         for refinements in range(tuning.MOST_REFINEMENTS + 1):
             drawn = rounds.sample(samples)
@@ -96,6 +100,7 @@ def solve(
         deviation=_deviation(likelihood, drawn, correction, unseen),
         check=check,
         peaks=peaks,
+        outside=outside,
         templates=drawn.drawn,
         likelihood=likelihood,
         proposals=rounds.proposals,

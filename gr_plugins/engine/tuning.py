@@ -40,6 +40,7 @@ MOST_CLIMBS = 60
 PEAK_DEPTH = 20.0  # in ln L, within which a peak matters
 STRIDES = (0.1,) * 14 + (0.0,) * 3  # of the prior's widths. The last only return to the ridge
 COHERENT_STARTS, COHERENT_TERMS = 4096, 256
+MOST_RESTARTS, RESTART_TRIES = 5, 50_000
 MOST_SEARCHES = 4
 SECOND_SEARCH_TEMPLATES = 16
 SMALLEST_VOLUME = 1e-4  # of the angles' prior, that draws from that prior can be relied on to find

@@ -7,7 +7,6 @@ from typing import Any
 
 from bilby.core.result import Result
 
-from ..diagnostics.outside import look_outside
 from ..engine.solve import solve
 from ..problem.problem import Problem
 from ..sources.parameters import constraint_keys, fixed_values, free_keys
@@ -31,14 +30,13 @@ def infer(problem: Problem, result: Result, **options: Any) -> Result:
     result.log_evidence_err = solution.error
     result.num_likelihood_evaluations = solution.templates
     result.sampling_time = timedelta(seconds=time.perf_counter() - start)
-    outside = look_outside(solution.likelihood)
     attach_record(
         *(result, problem, solution.deviation),
         path="fast",
         effective_samples=solution.effective_samples,
         search_coverage=solution.peaks.coverage,
         search_ln_likelihood=float(solution.peaks.ln_likelihood.max()),
-        outside=outside and asdict(outside),
+        outside=solution.outside and asdict(solution.outside),
         check=asdict(solution.check),
     )
     return result

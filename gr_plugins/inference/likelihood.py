@@ -7,6 +7,7 @@ from typing import Any
 
 import bilby
 import numpy as np
+from bilby.core.prior import PriorDict
 from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Array, Columns
@@ -18,10 +19,10 @@ from ..engine.likelihood.completion import as_table, assemble, complete
 from ..engine.likelihood.extrinsic_sum import (
     ExtrinsicDraws,
     ExtrinsicSamples,
-    draw_extrinsic,
     marginalise,
 )
 from ..engine.requirements import require_fast_path
+from ..engine.sampling.batches import draw_extrinsic
 from ..engine.solve import Solution, solve
 from ..errors import InputError, Unsupported
 from ..problem.fingerprint import fingerprint, set_aside_stale_checkpoint
@@ -55,7 +56,7 @@ class FastLikelihood(GravitationalWaveTransient):
         self,
         interferometers: Any,
         waveform_generator: Any,
-        priors: Any,
+        priors: PriorDict,
         time_marginalization: bool = True,
         distance_marginalization: bool = True,
         phase_marginalization: bool = True,
@@ -91,7 +92,7 @@ class FastLikelihood(GravitationalWaveTransient):
             priors.conversion_function = self.problem.constraints.convert
         self._edited_priors = priors
 
-    def check_unchanged(self, priors: Any) -> None:
+    def check_unchanged(self, priors: PriorDict) -> None:
         """A prior that was changed or added after the likelihood was built would have no effect."""
         known = {**self.problem.priors, **self._templates.priors}
         for key, prior in copy_priors(priors).items():
@@ -183,7 +184,9 @@ class FastLikelihood(GravitationalWaveTransient):
             self.solution.likelihood, assemble(self.solution.likelihood, columns, *drawn), rng
         )
 
-    def reconstruct(self, samples: Any, likelihood: Any = None, priors: Any = None) -> Any:
+    def reconstruct(
+        self, samples: Any, likelihood: Any = None, priors: PriorDict | None = None
+    ) -> Any:
         """A conversion function for `bilby.run_sampler`, which draws every parameter back."""
         if isinstance(samples, dict):  # bilby also passes the injection through
             return samples

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from bilby.core.prior import PriorDict
 from bilby.core.sampler.base_sampler import signal_wrapper
 from bilby.core.utils import logger
 from bilby.gw.result import CompactBinaryCoalescenceResult
@@ -70,7 +71,7 @@ class FastSampler(CarefulSampler):
         "accept_residuals": False,
     }
 
-    def __init__(self, likelihood: Any, priors: Any, **kwargs: Any) -> None:
+    def __init__(self, likelihood: Any, priors: PriorDict, **kwargs: Any) -> None:
         if not isinstance(likelihood, FastLikelihood):
             raise InputError(
                 "the sampler gr_plugins needs the likelihood gr_plugins.inference.FastLikelihood."

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
+from bilby.core.prior import PriorDict
 
 from ..arrays import Columns, Values
 from ..errors import InputError, suggestion
@@ -24,7 +25,7 @@ _DRAWS = 200_000
 
 
 class Constraints:
-    def __init__(self, priors: Any, theory: Theory) -> None:
+    def __init__(self, priors: PriorDict, theory: Theory) -> None:
         self._priors, self._theory = priors, theory
         self._users_conversion = priors.conversion_function
         self.keys = constraint_keys(priors)
@@ -79,7 +80,7 @@ class Constraints:
         verdicts = {key: self._priors[key].prob(draws[key]) > 0 for key in self.keys}
         return self._theory.own(draws) | verdicts
 
-    def marginal_prior(self, deviation: str, posterior: Any) -> MarginalPrior:
+    def marginal_prior(self, deviation: str, posterior: pd.DataFrame) -> MarginalPrior:
         prior = self._priors[deviation]
         low, high = support(prior)
         marks = prior.rescale(np.arange(1, 2 * CELLS) / (2 * CELLS))

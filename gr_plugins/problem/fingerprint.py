@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from bilby.core.prior import PriorDict
 from bilby.gw.cosmology import get_cosmology
 
 from ..files import replacing
 from ..theories.signature import signature
 
 
-def fingerprint(likelihood: Any, priors: Any, settings: Any) -> str:
+def fingerprint(likelihood: Any, priors: PriorDict, settings: Any) -> str:
     digest = hashlib.sha256()
     for ifo in getattr(likelihood, "interferometers", ()):
         digest.update(ifo.frequency_domain_strain.tobytes())

@@ -4,6 +4,9 @@ from typing import Any
 
 import bilby
 import numpy as np
+from bilby.core.prior import PriorDict
+from bilby.gw import GravitationalWaveTransient
+from bilby.gw.detector import InterferometerList
 
 from ..arrays import Array, Columns
 from ..detectors.window import roll_off, window
@@ -28,7 +31,7 @@ _LEAST_WINDOW = 0.9
 _LENGTHS = {"m", "km", "cm", "pc", "ly"}
 
 
-def copy_priors(priors: Any, without: Any = ()) -> Any:
+def copy_priors(priors: PriorDict, without: Any = ()) -> Any:
     """A copy in which numbers have become priors. bilby's own copy loses the conversion."""
     entries = {key: prior for key, prior in priors.items() if key not in without}
     kind = type(priors) if isinstance(priors, bilby.core.prior.PriorDict) else None
@@ -39,7 +42,7 @@ def copy_priors(priors: Any, without: Any = ()) -> Any:
     return copy
 
 
-def check_priors(priors: Any, exact: Any) -> None:
+def check_priors(priors: PriorDict, exact: GravitationalWaveTransient) -> None:
     """`exact` is bilby's likelihood for the data and model, with nothing marginalised."""
     generator = exact.waveform_generator
     model = model_of(generator.frequency_domain_source_model)
@@ -57,7 +60,7 @@ def check_priors(priors: Any, exact: Any) -> None:
     _check_delays(priors, model, exact.interferometers)
 
 
-def _check_ranges(priors: Any, model: Model, exact: Any) -> None:
+def _check_ranges(priors: PriorDict, model: Model, exact: GravitationalWaveTransient) -> None:
     for key in {*free_keys(priors), *fixed_values(priors)}:
         low, high = priors[key].minimum, priors[key].maximum
         negative = key in (*MASSES, *DISTANCES) and (high <= 0 or -np.inf < low < 0)
@@ -86,14 +89,14 @@ def _check_ranges(priors: Any, model: Model, exact: Any) -> None:
         )
 
 
-def _polarizations(exact: Any, point: Columns) -> Any:
+def _polarizations(exact: GravitationalWaveTransient, point: Columns) -> Any:
     try:
         return exact.waveform_generator.frequency_domain_strain(point)
     except RuntimeError:  # LAL has printed its reason
         return None
 
 
-def _strain(exact: Any, point: Columns) -> Array | None:
+def _strain(exact: GravitationalWaveTransient, point: Columns) -> Array | None:
     point = with_distances(point)
     try:
         polarizations = _polarizations(exact, point)
@@ -106,7 +109,7 @@ def _strain(exact: Any, point: Columns) -> Array | None:
     return np.concatenate([ifo.get_detector_response(polarizations, point) for ifo in network])
 
 
-def _check_effects(priors: Any, exact: Any) -> None:
+def _check_effects(priors: PriorDict, exact: GravitationalWaveTransient) -> None:
     """Changes each sampled parameter in turn, and looks for a change in the detectors' strain."""
     draws = draw_unconstrained(priors, 24, np.random.default_rng(0))
     points = [{key: float(column[row]) for key, column in draws.items()} for row in range(24)]
@@ -137,7 +140,7 @@ def _check_effects(priors: Any, exact: Any) -> None:
     )
 
 
-def _check_measurable(priors: Any, model: Model, exact: Any) -> None:
+def _check_measurable(priors: PriorDict, model: Model, exact: GravitationalWaveTransient) -> None:
     """Each sampled deviation must bend the phase or amplitude in the band, not only shift it."""
     network, settings = exact.interferometers, exact.waveform_generator.waveform_arguments
     band = np.any([ifo.frequency_mask for ifo in network], axis=0)
@@ -171,7 +174,7 @@ def _check_measurable(priors: Any, model: Model, exact: Any) -> None:
             )
 
 
-def _check_delays(priors: Any, model: Model, network: Any) -> None:
+def _check_delays(priors: PriorDict, model: Model, network: InterferometerList) -> None:
     """A prior in the wrong unit can hold nothing but signals that wrap round the segment."""
     draws = to_source_arguments(draw_unconstrained(priors, 256, np.random.default_rng(0)))
     band = min(i.minimum_frequency for i in network), max(i.maximum_frequency for i in network)
@@ -190,7 +193,7 @@ def _check_delays(priors: Any, model: Model, network: Any) -> None:
             )
 
 
-def _check_merger_time(priors: Any, exact: Any) -> None:
+def _check_merger_time(priors: PriorDict, exact: GravitationalWaveTransient) -> None:
     network = exact.interferometers
     time = np.mean(support(priors[f"{exact.time_reference}_time"])) - network.start_time
     if window(network, time) < _LEAST_WINDOW:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from bilby.core.prior import Cosine, Sine, Uniform
+from bilby.core.prior import Cosine, Prior, PriorDict, Sine, Uniform
+from bilby.gw import GravitationalWaveTransient
+from bilby.gw.detector import InterferometerList
 
 from ..detectors.injection import spline_keys
 from ..errors import InputError, suggestion
@@ -37,13 +39,13 @@ ISOTROPIC: dict[str, Callable[[str], Any]] = {
 OTHER_SPELLING = {"theta_jn": "cos_theta_jn", "phase": "delta_phase"}
 
 
-def is_isotropic(key: str, prior: Any) -> bool:
+def is_isotropic(key: str, prior: Prior) -> bool:
     """Whether this angle's prior is the usual one. A turn may start anywhere."""
     usual = ISOTROPIC[key](key)
     return type(prior) is type(usual) and bool(np.isclose(prior.width, usual.width, rtol=1e-4))
 
 
-def pinned_at_gr(priors: Any, model: Model) -> list[str]:
+def pinned_at_gr(priors: PriorDict, model: Model) -> list[str]:
     """Other theories' deviations that are fixed at their GR value, as in a TIGER prior file."""
     return [
         key
@@ -54,7 +56,7 @@ def pinned_at_gr(priors: Any, model: Model) -> list[str]:
     ]
 
 
-def replace_delta_phase(priors: Any) -> bool:
+def replace_delta_phase(priors: PriorDict) -> bool:
     """delta_phase is phase ± psi, so over a whole turn a uniform one is a uniform phase."""
     whole_turn = is_isotropic("phase", priors.get("delta_phase"))
     if not whole_turn or "phase" in priors or dependent_keys(priors):
@@ -64,7 +66,7 @@ def replace_delta_phase(priors: Any) -> bool:
     return True
 
 
-def add_default_priors(priors: Any, model: Model, likelihood: Any) -> list[str]:
+def add_default_priors(priors: PriorDict, model: Model, likelihood: Any) -> list[str]:
     """Fills in isotropic angles and the theory's own priors, and says which it added."""
     angles = ["theta_jn", "psi", "phase", *sky_keys(likelihood, priors)]
     defaults = {key: ISOTROPIC[key](key) for key in angles if OTHER_SPELLING.get(key) not in priors}
@@ -78,7 +80,7 @@ def add_default_priors(priors: Any, model: Model, likelihood: Any) -> list[str]:
     return notes + [f"{key} has the default prior {text}." for key, text in others.items()]
 
 
-def check_names(priors: Any, exact: Any, *, complete: bool) -> None:
+def check_names(priors: PriorDict, exact: GravitationalWaveTransient, *, complete: bool) -> None:
     """Refuses priors that bilby would drop. If they should be `complete`, also missing ones."""
     model = model_of(exact.waveform_generator.frequency_domain_source_model)
     if exact.waveform_generator.parameter_conversion not in model.baseline.conversions:
@@ -127,7 +129,7 @@ def check_names(priors: Any, exact: Any, *, complete: bool) -> None:
             raise InputError(f"there is no prior for {names[0]}. Add one, or a fixed value.")
 
 
-def _why_unused(key: str, model: Model, exact: Any, known: set[str]) -> str:
+def _why_unused(key: str, model: Model, exact: GravitationalWaveTransient, known: set[str]) -> str:
     if key in ("ra", "dec"):
         cause = "reference-frame puts the sky in zenith and azimuth"
         remedy = "Remove it, or remove those two and reference-frame."
@@ -146,7 +148,7 @@ def _why_unused(key: str, model: Model, exact: Any, known: set[str]) -> str:
     return f"{cause}, so the prior on {key} would have no effect. {remedy}"
 
 
-def _check_calibration(given: list[str], network: Any) -> None:
+def _check_calibration(given: list[str], network: InterferometerList) -> None:
     """Each point of each detector's spline needs a prior, and nothing else takes one."""
     lacking = [ifo.name for ifo in network if not {*spline_keys(ifo)} <= {*given}]
     if lacking:

@@ -1,11 +1,13 @@
 """What a run learnt about its deviation, in a form that any prior can be applied to."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from bilby.core.prior import Prior
 
 from ..arrays import Array
 from ..errors import InputError
@@ -108,7 +110,12 @@ class DeviationSamples:
 
     @classmethod
     def of(
-        cls, parameter: Parameter, prior: Any, values: Array, ln_weights: Array, shared_error: float
+        cls,
+        parameter: Parameter,
+        prior: Prior,
+        values: Array,
+        ln_weights: Array,
+        shared_error: float,
     ) -> DeviationSamples:
         """From samples that cover the range of `prior`."""
         low, high = support(prior)
@@ -124,11 +131,13 @@ class DeviationSamples:
         if self.marginal_prior:
             return self.marginal_prior
         edges = list(self.explored)
-        with suppress(InputError):  # results of release 0.1.0 have only the prior's text
-            edges = list(as_prior(self.own_prior).rescale(np.linspace(0, 1, CELLS + 1)))
+        # Results of release 0.1.0 have only the prior's text, which must name no file or module.
+        if re.fullmatch(r"\w+\((\w+=[-+.\de]+(, )?)*\)", self.own_prior):
+            with suppress(InputError):
+                edges = list(as_prior(self.own_prior).rescale(np.linspace(0, 1, CELLS + 1)))
         return MarginalPrior.unconstrained(edges)
 
-    def _check_range(self, prior: Any) -> None:
+    def _check_range(self, prior: Prior) -> None:
         low, high = self.explored
         if prior.is_fixed:
             raise InputError(f"the prior fixes {self.name}. Give it a range, or run that value.")
@@ -140,7 +149,7 @@ class DeviationSamples:
                 f"explored, {low:.6g} to {high:.6g}. Narrow it, or run again with it."
             )
 
-    def _under(self, prior: Any) -> tuple[Array, Array, float]:
+    def _under(self, prior: Prior) -> tuple[Array, Array, float]:
         """Values, their ln weights in the posterior, and the error of the ln of their sum."""
         ln_weights, error = self.ln_weights + self.ln_own_prior, 0.0
         near_values = near_ln_weights = np.empty(0)
@@ -165,10 +174,12 @@ class DeviationSamples:
             np.append(ln_weights, near_ln_weights),
         )
         if prior is not None:
-            ln_weights -= np.log(self._own.allowed_under(prior))
+            if not (allowed := self._own.allowed_under(prior)):
+                raise InputError(f"the run's constraints exclude {describe(prior)}. Use another.")
+            ln_weights -= np.log(allowed)
         return values, ln_weights, float(np.sqrt(max(variance, 0)))
 
-    def _plateau(self, prior: Any) -> tuple[Array, Array, Array, float] | None:
+    def _plateau(self, prior: Prior) -> tuple[Array, Array, Array, float] | None:
         """Near GR the likelihood is flat, over decades that a run need not have sampled.
 
         Gives which samples lie there, and the values, ln weights and error to use in their place.
@@ -201,16 +212,16 @@ class DeviationSamples:
         each = ln_likelihood.value + np.log((last - first) / len(values))
         return inside, values, np.full(len(values), each), ln_likelihood.error
 
-    def ln_bayes_factor(self, prior: Any = None) -> Estimate:
+    def ln_bayes_factor(self, prior: Prior | None = None) -> Estimate:
         """Signal against noise."""
         _, ln_weights, error = self._under(prior)
         return Estimate(float(ln_sum(ln_weights)), error)
 
-    def quantiles(self, levels: Any, prior: Any = None) -> Array:
+    def quantiles(self, levels: Any, prior: Prior | None = None) -> Array:
         values, ln_weights, _ = self._under(prior)
         return quantile(values, normalised(ln_weights), levels)
 
-    def _open_ends(self, prior: Any) -> tuple[str, ...]:
+    def _open_ends(self, prior: Prior) -> tuple[str, ...]:
         """From the mean likelihood in bins of the value, or of its inverse if GR is at infinity."""
         low, high = self._own.bulk(prior)
         plateau = prior is not None and self._plateau(prior)
@@ -224,7 +235,7 @@ class DeviationSamples:
         edges = np.linspace(low**power, high**power, BINS + 1) ** power
         return open_ends(np.histogram(values, edges, weights=weights)[0], low, high, self.power)
 
-    def bound(self, level: float = 0.9, prior: Any = None) -> Bound:
+    def bound(self, level: float = 0.9, prior: Prior | None = None) -> Bound:
         if not 0 < level < 1:
             raise InputError(f"the level {level} is not between 0 and 1. For 90%, give 0.9.")
         low, high = self.explored if prior is None else support(prior)

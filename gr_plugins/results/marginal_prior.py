@@ -1,9 +1,9 @@
 """A deviation's own prior as the run's constraints leave it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from bilby.core.prior import Prior
 
 from ..arrays import Array, Values
 
@@ -41,11 +41,11 @@ class MarginalPrior:
     def allowed_here_at(self, values: Array) -> Array:
         return np.take(self.allowed_here, self._cell(values))
 
-    def allowed_under(self, prior: Any) -> float:
+    def allowed_under(self, prior: Prior) -> float:
         """The share of another prior that is allowed, over that of the run's own."""
         return float(self.allowed_at(prior.rescale((np.arange(1000) + 0.5) / 1000)).mean())
 
-    def bulk(self, prior: Any = None) -> Array:
+    def bulk(self, prior: Prior | None = None) -> Array:
         """The range that is open to this source, without thin tails that may hold no samples."""
         is_open = np.greater_equal(self.allowed_here, np.max(self.allowed_here) / 2)
         cumulative = np.cumulative_sum(is_open, include_initial=True) / is_open.sum()

@@ -15,6 +15,7 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas as pd
+from bilby.core.result import Result
 from bilby.core.utils import recursively_save_dict_contents_to_group
 
 from ..bilby_internals import saved_contents
@@ -97,7 +98,7 @@ def as_stored(record: dict[str, Any], deviations: Sequence[DeviationSamples]) ->
     }
 
 
-def extend_record(result: Any, **entries: Any) -> None:
+def extend_record(result: Result, **entries: Any) -> None:
     ours = result.meta_data[KEY]
     ours["record"] = json.dumps(json.loads(ours["record"]) | entries)
 
@@ -137,13 +138,13 @@ def stored_hypothesis(ours: Any, posterior: pd.DataFrame, against_noise: Estimat
     return Hypothesis(record["theory"], posterior, against_noise, gr, deviations, record)
 
 
-def hypothesis_of(result: Any) -> Hypothesis:
+def hypothesis_of(result: Result) -> Hypothesis:
     """From a bilby result that our sampler or pipeline made."""
     against_noise = Estimate(float(result.log_bayes_factor), float(result.log_evidence_err))
     return stored_hypothesis(result.meta_data[KEY], result.posterior, against_noise)
 
 
-def write_result(result: Any, path: Path) -> None:
+def write_result(result: Result, path: Path) -> None:
     """What bilby's save_to_file writes, but by way of memory: on a full disk HDF5 crashes."""
     result.outdir = str(path.parent)
     contents = saved_contents(result)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pandas as pd
+from bilby.core.prior import PriorDict
 from bilby.gw import conversion
 
 from .model import model_of
@@ -10,7 +11,7 @@ from .parameters import as_posterior, with_derived
 
 
 def generate_all_parameters(
-    sample: Any, likelihood: Any = None, priors: Any = None, npool: int = 1
+    sample: Any, likelihood: Any = None, priors: PriorDict | None = None, npool: int = 1
 ) -> Any:
     """As bilby's own, which reconstructs marginalised parameters, plus the theory's columns."""
     if likelihood is None or not isinstance(sample, pd.DataFrame):

@@ -7,6 +7,9 @@ the priors on the others must not depend on it.
 from typing import Any
 
 import numpy as np
+from bilby.core.prior import PriorDict
+from bilby.gw import GravitationalWaveTransient
+from bilby.gw.detector import InterferometerList
 
 from ..arrays import Array, Columns
 from ..priors import support
@@ -26,25 +29,27 @@ PROBES = 64
 """Draws from the priors at which a theory is probed."""
 
 
-def distance_range(priors: Any) -> Array:
+def distance_range(priors: PriorDict) -> Array:
     """The least and greatest luminosity distance. A lower edge of zero is raised a little."""
     [key] = (key for key in (*free_keys(priors), *fixed_values(priors)) if key in DISTANCES)
     low, high = with_distances({key: np.array(support(priors[key]))})["luminosity_distance"]
     return np.array([max(low, 1e-6 * high), high])
 
 
-def probe_frequencies(network: Any) -> Array:
+def probe_frequencies(network: InterferometerList) -> Array:
     """A column across the band, and below it as far as a theory is asked for higher modes."""
     low = min(ifo.minimum_frequency for ifo in network)
     high = max(ifo.maximum_frequency for ifo in network)
     return np.geomspace(max(low, 1 / network.duration) / 2, high, 256)[:, None]
 
 
-def probe_draws(priors: Any) -> Columns:
+def probe_draws(priors: PriorDict) -> Columns:
     return to_source_arguments(draw_unconstrained(priors, PROBES, np.random.default_rng(0)))
 
 
-def changes_with_distance(model: Waveform, draws: Columns, distances: Array, network: Any) -> bool:
+def changes_with_distance(
+    model: Waveform, draws: Columns, distances: Array, network: InterferometerList
+) -> bool:
     """Whether the theory's effect on any of these binaries differs between the distances."""
     frequency = probe_frequencies(network)
     first, *others = (
@@ -53,23 +58,25 @@ def changes_with_distance(model: Waveform, draws: Columns, distances: Array, net
     return not np.allclose(others, first, rtol=1e-12, atol=0, equal_nan=True)
 
 
-def effect_depends_on_distance(model: Waveform, priors: Any, network: Any) -> bool:
+def effect_depends_on_distance(
+    model: Waveform, priors: PriorDict, network: InterferometerList
+) -> bool:
     low, high = distance_range(priors)
     distances = np.geomspace(low, high, 4)
     return changes_with_distance(model, probe_draws(priors), distances, network)
 
 
-def source_frame_masses(priors: Any) -> list[str]:
+def source_frame_masses(priors: PriorDict) -> list[str]:
     """Sampled or fixed, they tie the detector-frame masses to the distance."""
     return [key for key in priors if key.endswith("_source") and key not in constraint_keys(priors)]
 
 
-def distance_is_independent(priors: Any) -> bool:
+def distance_is_independent(priors: PriorDict) -> bool:
     return "luminosity_distance" in free_keys(priors) and not source_frame_masses(priors)
 
 
 def bilby_may_marginalise(
-    model: Waveform, priors: Any, exact: Any, constraints: Any
+    model: Waveform, priors: PriorDict, exact: GravitationalWaveTransient, constraints: Any
 ) -> dict[str, bool]:
     """bilby does not check that its marginalisations hold. Sampling instead is always right."""
     settings = exact.waveform_generator.waveform_arguments

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from bilby.core.prior import Constraint, JointPrior, Uniform
+from bilby.core.prior import Constraint, JointPrior, Prior, PriorDict, Uniform
 from bilby.gw import conversion
 
 from ..arrays import Columns
@@ -34,32 +34,32 @@ def spellings(arguments: tuple[str, ...]) -> set[str]:
     return {*arguments, *MASSES, *DISTANCES, *INCLINATIONS, *spins, *tides, "delta_phase"}
 
 
-def sky_keys(likelihood: Any, priors: Any) -> tuple[str, str]:
+def sky_keys(likelihood: Any, priors: PriorDict) -> tuple[str, str]:
     """As in bilby, ra and dec serve in any frame if there is no zenith."""
     framed = likelihood.reference_frame != "sky" and "zenith" in priors
     return ("zenith", "azimuth") if framed else ("ra", "dec")
 
 
-def free_keys(priors: Any) -> list[str]:
+def free_keys(priors: PriorDict) -> list[str]:
     return [key for key, prior in priors.items() if not prior.is_fixed]
 
 
-def constraint_keys(priors: Any) -> list[str]:
+def constraint_keys(priors: PriorDict) -> list[str]:
     return [key for key, prior in priors.items() if isinstance(prior, Constraint)]
 
 
-def fixed_values(priors: Any) -> Columns:
+def fixed_values(priors: PriorDict) -> Columns:
     others = {*free_keys(priors), *constraint_keys(priors)}
     return {key: float(prior.peak) for key, prior in priors.items() if key not in others}
 
 
-def whole_periods(prior: Any, period: float) -> int:
+def whole_periods(prior: Prior, period: float) -> int:
     """How many periods a uniform prior spans. Zero for any other prior, or a fraction of one."""
     periods = prior.width / period if type(prior) is Uniform else 0
     return round(periods) if abs(periods - round(periods)) < 1e-3 else 0
 
 
-def dependent_keys(priors: Any) -> list[str]:
+def dependent_keys(priors: PriorDict) -> list[str]:
     """Those whose prior is conditional on, or joint with, another's."""
     return [
         key
@@ -68,7 +68,7 @@ def dependent_keys(priors: Any) -> list[str]:
     ]
 
 
-def draw_unconstrained(priors: Any, size: int, rng: np.random.Generator) -> Columns:
+def draw_unconstrained(priors: PriorDict, size: int, rng: np.random.Generator) -> Columns:
     """Every parameter, fixed ones too."""
     if dependent_keys(priors):
         return priors.sample_subset([*free_keys(priors), *fixed_values(priors)], size)

@@ -6,9 +6,10 @@ where the prior is a unit normal.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from bilby.core.prior import PriorDict
+from bilby.gw.detector import InterferometerList
 from scipy.special import ndtr
 
 from ...arrays import Array, Columns
@@ -19,7 +20,7 @@ _PRIOR_SHARE = 0.1
 
 
 class Calibration:
-    def __init__(self, network: Any, priors: Any) -> None:
+    def __init__(self, network: InterferometerList, priors: PriorDict) -> None:
         self._network = network
         self.priors = {key: priors[key] for key in free_keys(priors) if key.startswith(CALIBRATION)}
         self._typical = {k: v for k, v in fixed_values(priors).items() if k.startswith(CALIBRATION)}

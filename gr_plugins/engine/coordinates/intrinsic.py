@@ -7,11 +7,11 @@ involve distance, and the user's prior on the true value is applied afterwards, 
 """
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from bilby.core.prior import LogUniform, Uniform
+from bilby.core.prior import LogUniform, PriorDict, Uniform
 from bilby.gw import conversion
+from bilby.gw.detector import InterferometerList
 from scipy.special import ndtr
 
 from ...arrays import Array, Columns, Values
@@ -47,7 +47,9 @@ _INSPIRAL = 50.0  # Hz
 class EffectiveDeviation:
     """The one sampled deviation, as its value at the reference distance."""
 
-    def __init__(self, model: Model, parameter: Parameter, priors: Any, network: Any) -> None:
+    def __init__(
+        self, model: Model, parameter: Parameter, priors: PriorDict, network: InterferometerList
+    ) -> None:
         self.parameter, self._theory = parameter, model.theory
         self.true_prior = priors[parameter.name]
         draws, frequency = probe_draws(priors), probe_frequencies(network)

@@ -5,9 +5,8 @@ The other is ln a between ln |χ| and its greatest value: flat under the usual p
 angles are stretched so that a flat prior becomes a unit normal.
 """
 
-from typing import Any
-
 import numpy as np
+from bilby.core.prior import PriorDict
 from scipy.special import ndtr, ndtri
 
 from ...arrays import Array, Columns
@@ -25,14 +24,14 @@ def ln_normal(x: Array) -> Array:
 class TiltedSpin:
     """Stands in for two sampled parameters. Its methods keep their names as the coordinates'."""
 
-    def __init__(self, size_key: str, tilt_key: str, priors: Any) -> None:
+    def __init__(self, size_key: str, tilt_key: str, priors: PriorDict) -> None:
         self.keys = size_key, tilt_key
         self._size, self._tilt = priors[size_key], priors[tilt_key]
         self._is_cosine = tilt_key.startswith("cos_")
         self._largest = support(self._size)[1]
 
     @classmethod
-    def among(cls, free: list[str], priors: Any) -> list[TiltedSpin]:
+    def among(cls, free: list[str], priors: PriorDict) -> list[TiltedSpin]:
         pairs = [(f"a_{n}", f"{form}tilt_{n}") for n in "12" for form in ("", "cos_")]
         return [cls(*pair, priors) for pair in pairs if set(pair) <= set(free)]
 

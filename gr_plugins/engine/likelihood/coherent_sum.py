@@ -12,7 +12,7 @@ In weak data each template peaks at other delays between the detectors, and no a
 A term then takes its angles from several candidates, by how loud the series are at their delays.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import i0e
@@ -131,7 +131,13 @@ def _choose_row(
 
 @inlined
 def _draw_distance(
-    snr: float, norm: float, ln_from_prior: float, prior: Any, near: float, far: float, u: float
+    snr: float,
+    norm: float,
+    ln_from_prior: float,
+    prior: DistancePrior,
+    near: float,
+    far: float,
+    u: float,
 ) -> tuple[float, float, float]:
     """The optimal SNR at a drawn distance, that distance, and prior over proposal density."""
     # If the prior cannot give this amplitude, the likelihood rises steeply to its edge.
@@ -180,7 +186,7 @@ def terms(
 ) -> tuple[Array, Array, Array, Array]:
     """By template: ln of each term, its sample row, its clock time as an index, and its distance.
 
-    Template i uses the sample's rows from offsets[i] on. `uniform` holds three random numbers a term,
+    Template i uses `sample` from row offsets[i] on. `uniform` holds three random numbers a term,
     and a fourth for the phase under higher modes. `orders` holds each component's m. `reach` holds
     each template's least and greatest distance, which are equal unless distance is integrated out.
     `time_series` has one series a detector, with its `sigma_squared`. It only proposes times.

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.fft
 import scipy.sparse
+from bilby.gw.detector import InterferometerList
 from scipy.special import i0
 
 from ...arrays import Array
@@ -47,7 +48,7 @@ class Spectra:
     epoch: float
 
     @classmethod
-    def of(cls, network: Any, band: tuple[float, float], epoch: float) -> Spectra:
+    def of(cls, network: InterferometerList, band: tuple[float, float], epoch: float) -> Spectra:
         frequency = network.frequency_array
         masks = np.array([ifo.frequency_mask for ifo in network])
         inside = masks.any(axis=0) & (frequency >= band[0]) & (frequency <= band[1])

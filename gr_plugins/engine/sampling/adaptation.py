@@ -31,8 +31,8 @@ def _fit_mixture(
     components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
     size = tuning.FIT_POINTS * (1 if dimension < MANY_DIMENSIONS else 4)
     kept, weights = thinned(ln_weights, size, rng)
-    # On a plateau the deviation spans decades below its resolution. Unblurred, a few points there would
-    # get a Gaussian of their own, and it alone would then propose the other parameters.
+    # On a plateau the deviation spans decades below its resolution. Unblurred, a few points there
+    # would get a Gaussian of their own, which alone would then propose the other parameters.
     blurred = points[kept]
     blurred[:, 0] += resolution * rng.standard_normal(len(kept))
     return GaussianMixture.fit(blurred, weights, components, rng), points[kept], weights

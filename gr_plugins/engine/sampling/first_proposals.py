@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ...problem.problem import Problem
 from ...weights import resample
 from .. import tuning
 from ..coordinates.calibration import NarrowedNormal
@@ -17,25 +16,33 @@ from ..workers import Workers
 from .adaptation import first_angles
 from .batches import Proposals
 from .coherent_search import ComponentSearch
+from .outside import OutsideFit
 from .search import Peaks, Search
 from .warm_start import from_gr
 
 
 def search_prior(
-    problem: Problem, workers: Workers, gr_posterior: pd.DataFrame | None, rng: np.random.Generator
+    likelihood: MarginalLikelihood,
+    workers: Workers,
+    outside: OutsideFit | None,
+    gr_posterior: pd.DataFrame | None,
+    rng: np.random.Generator,
 ) -> tuple[MarginalLikelihood, Peaks, Proposals]:
     """The likelihood is tuned to the peaks."""
-    likelihood = MarginalLikelihood.of(problem)
     if not likelihood.intrinsic.dimension:
         only = np.empty((1, 0))
         peaks = Peaks(only, likelihood.incoherent_ln_likelihood(only), 1.0)
         return _around(likelihood, peaks, rng)
 
-    peaks = Search(likelihood, rng).run(workers)
+    search = Search(likelihood, rng)
+    peaks = search.run(workers)
+    # Priors that exclude the signal have their best in a corner, which one search may miss.
+    for _ in range(min(tuning.MOST_RESTARTS, tuning.RESTART_TRIES // peaks.tried)):
+        if outside and outside.beats(peaks.ln_likelihood.max()):
+            peaks = max(peaks, search.run(workers), key=lambda each: each.snr)
     if peaks.snr > tuning.COARSE_SNR:
         likelihood = likelihood.tuned(peaks.loudest, peaks.snr, searching=True)
-        peaks = Search(likelihood, rng).polish(workers, peaks)
-    search = Search(likelihood, rng)
+        peaks = (search := Search(likelihood, rng)).polish(workers, peaks)
     fisher = search.fisher(peaks := search.with_any_orientation(peaks))
     likelihood, peaks, proposals = _around(likelihood, peaks, rng)
     parts: list[Density] = [fisher.gaussians]

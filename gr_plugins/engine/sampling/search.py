@@ -26,6 +26,7 @@ class Peaks:
     ln_likelihood: Array
     coverage: float
     """The share that was tried of the templates that the search called for."""
+    tried: int = 0
 
     @property
     def snr(self) -> float:
@@ -169,17 +170,11 @@ class Search:
                 )
             points, ln_likelihood = self._climb(workers, points, ln_likelihood)
             # A louder signal shows from further away: a chirp's match falls as 1/√distance.
-            wanted = (
-                tuning.TRIES_PER_CELL
-                * cells
-                * min(1, (tuning.NOISE_SNR**2 / (2 * ln_likelihood.max())) ** 2)
-            )
-            if tried >= min(wanted, tuning.MOST_TRIES):
-                coverage = min(1.0, tried / max(wanted, 1))
-                return Peaks(points, ln_likelihood, coverage)
-            size = int(
-                max(min(3 * tried, min(wanted, tuning.MOST_TRIES) - tried), tuning.FIRST_TRIES)
-            )
+            share = min(1, (tuning.NOISE_SNR**2 / (2 * ln_likelihood.max())) ** 2)
+            wanted = tuning.TRIES_PER_CELL * cells * share
+            if (left := min(wanted, tuning.MOST_TRIES) - tried) <= 0:
+                return Peaks(points, ln_likelihood, min(1.0, tried / max(wanted, 1)), tried)
+            size = int(max(min(3 * tried, left), tuning.FIRST_TRIES))
 
     def polish(self, workers: Workers, peaks: Peaks) -> Peaks:
         """Climbs again from a coarser search's peaks, and from far along their ridge."""

@@ -5,9 +5,8 @@ guess is only one part of the proposal. The search still covers the whole prior,
 lies far from GR's posterior is found as before.
 """
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 
 from ...arrays import Array
 from ...weights import resample
@@ -23,7 +22,7 @@ def from_gr(
     likelihood: MarginalLikelihood,
     search: Search,
     peaks: Peaks,
-    posterior: Any,
+    posterior: pd.DataFrame,
     rng: np.random.Generator,
 ) -> Density | None:
     """None if GR's posterior is no guide, as when the theory fits far better."""

@@ -1,10 +1,4 @@
-"""Looking outside the priors, for a GR signal that they exclude.
-
-A heavy binary's signal is short, so wrong masses can fit much of it and leave no other sign. A
-light one's is then not found at all, which the run reports anyway.
-"""
-
-from dataclasses import dataclass
+"""Searching GR with its priors opened, for what a deviation may stand in for."""
 
 import numpy as np
 from bilby.core.prior import ConditionalPriorDict, Uniform
@@ -12,46 +6,13 @@ from bilby.gw import GravitationalWaveTransient, WaveformGenerator
 
 from ..arrays import Array
 from ..engine.likelihood.marginal_likelihood import MarginalLikelihood
+from ..engine.sampling.outside import OutsideFit
 from ..engine.sampling.search import Search
 from ..engine.workers import Workers
 from ..problem.problem import Problem
 from ..sources.marginalisation import probe_draws
 from ..sources.parameters import CALIBRATION, MASSES, SPINS, constraint_keys, with_derived
-from ..theories import Binary
 from ..theories.registry import GR
-
-_CORNERS = np.array([[np.log(5), 0.2, -0.8], [np.log(150), 1, 0.8]])  # ln Mc, q and both spins
-
-
-@dataclass(frozen=True)
-class OutsideFit:
-    """The best GR template found, on the search's scale of ln L."""
-
-    ln_likelihood: float
-    chirp_mass: float
-
-
-def _incoherent_ln_likelihood(likelihood: MarginalLikelihood, points: Array) -> Array:
-    ln_mass, q, spin = points.T[..., None]
-    heavier = np.exp(ln_mass) * (1 + q) ** 0.2 / q**0.6
-    binary = Binary(heavier, q * heavier, 1.0, spin, spin)
-    nodes, baseline = likelihood.filter.nodes, likelihood.problem.model.baseline
-    harmonic = baseline.harmonic(nodes, binary, {}, likelihood.problem.settings)
-    return likelihood.filter(harmonic).incoherent_ln_likelihood(likelihood.extrinsic.coincidence)
-
-
-def look_outside(likelihood: MarginalLikelihood) -> OutsideFit | None:
-    """None for neutron stars, whose waveforms do not reach such masses."""
-    if "lambda_1" in likelihood.problem.model.arguments:
-        return None
-    rng = np.random.default_rng(0)
-    points = rng.uniform(_CORNERS[0], _CORNERS[1], (256, 3))
-    for reach in (0.1, 0.05, 0.02):
-        best = points[np.argsort(-_incoherent_ln_likelihood(likelihood, points))[:4]]
-        moved = np.repeat(best, 16, axis=0) + reach * rng.standard_normal((64, 3)) * [1, 2, 2]
-        points = np.vstack([best, moved.clip(*_CORNERS)])
-    incoherent = _incoherent_ln_likelihood(likelihood, points)
-    return OutsideFit(float(incoherent.max()), float(np.exp(points[incoherent.argmax(), 0])))
 
 
 def search_wider_priors(problem: Problem, chirp_masses: Array) -> OutsideFit | None:
