@@ -236,7 +236,8 @@ def _settings(
         if value == "None" and plain_key(key) in ini_keys():
             del given[plain_key(key)]
 
-    settings, written, retired = {}, {}, set()
+    settings, retired = {}, set()
+    written: dict[str, Any] = {}
     for plain, (key, value) in given.items():
         name, unset = plain.replace("-", "_"), value in ("None", ["None"], [""])
         if plain in ini_keys():
