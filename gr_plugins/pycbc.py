@@ -22,7 +22,7 @@ def _arguments(params: dict[str, Any]) -> tuple[Any, Columns, dict[str, Any]]:
     from .theories.registry import known_parameters
 
     model = find_model(params.get("source_model") or "(no source_model)")
-    parameters = {p.name: params.get(p.name, p.null) for p in model.theory.parameters}
+    parameters = {name: params.get(name, null) for name, null in model.theory.nulls.items()}
     for name, parameter in known_parameters().items():
         if name not in parameters and params.get(name, parameter.null) != parameter.null:
             raise InputError(f"{model.path} has no parameter {name}. Choose its source_model.")

@@ -10,7 +10,7 @@ from bilby.core.prior import LogUniform, PowerLaw, Uniform
 from setups import SIGNAL
 
 import gr_plugins
-from gr_plugins.results.deviation import DeviationSamples, Estimate
+from gr_plugins.results.deviation import Estimate, joint_samples
 from gr_plugins.theories import Parameter
 
 RESULT = "outdir/result/a_massive_graviton_result.hdf5"
@@ -19,12 +19,12 @@ RESULT = "outdir/result/a_massive_graviton_result.hdf5"
 def sampled(power, prior, ln_likelihood, seed=0, size=6000):
     """Draws that are flat in the strength, as a sampler's are, and so thin near GR."""
     parameter = Parameter("x", prior, power=power)
-    ends = np.sort(parameter.strength(np.array([prior.minimum, prior.maximum])))
+    ends = np.sort(parameter.coefficient(np.array([prior.minimum, prior.maximum])))
     strength = np.random.default_rng(seed).uniform(*ends, (size, 1))
     values = parameter.value(strength)
     density = np.abs(power * strength / values) / np.ptp(ends)
     ln_weights = ln_likelihood(strength) - np.log(density * size)
-    return DeviationSamples.of(parameter, prior, values, ln_weights, 0.0)
+    return joint_samples([(parameter, prior)], values[..., None], ln_weights, 0.0)[0]
 
 
 def by_quadrature(power, prior, ln_likelihood):

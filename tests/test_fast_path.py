@@ -128,7 +128,7 @@ def test_lal_approximants_agree_with_the_exact_likelihood(approximant):
     assert problem.exact.log_likelihood_ratio(last) == pytest.approx(
         last["log_likelihood"], abs=0.05
     )
-    interval = solution.deviation.bound(0.999)
+    interval = solution.deviations[0].bound(0.999)
     assert interval.lower < 0.5 < interval.upper
 
 
@@ -179,10 +179,12 @@ def test_the_result_depends_on_the_seed_and_not_on_the_cores():
 def test_reweighting_gives_what_a_new_run_gives():
     data, _ = network()
     other = PowerLaw(-2, 1e15, 1e17)
-    first = solve(checked_problem(data, GRAVITON, priors(GRAVITON)), seed=1).deviation
+    first = solve(checked_problem(data, GRAVITON, priors(GRAVITON)), seed=1).deviations[0]
     again = solve(checked_problem(data, GRAVITON, priors(GRAVITON, lambda_g=other)), seed=2)
     assert first.ln_bayes_factor(other).value == pytest.approx(again.ln_bayes_factor, abs=0.12)
-    assert first.bound(0.9, other).limit == pytest.approx(again.deviation.bound().limit, rel=0.06)
+    assert first.bound(0.9, other).limit == pytest.approx(
+        again.deviations[0].bound().limit, rel=0.06
+    )
     with pytest.raises(InputError, match="reaches beyond"):
         first.bound(0.9, LogUniform(1e14, 1e17))
 

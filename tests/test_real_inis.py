@@ -199,7 +199,7 @@ def test_an_amplitude_order_keeps_the_fast_path_where_lal_ignores_it(approximant
     )
     for order, strain in zip((-1, 2), others, strict=True):
         same = np.allclose(strain, plain, rtol=1e-9, atol=0)
-        assert (baseline.why_not_fast(settings | {"pn_amplitude_order": order}) is None) == same
+        assert (baseline.why_not_fast({}, settings | {"pn_amplitude_order": order}) is None) == same
 
 
 def test_spin_taylor_angles_hold_on_frequencies_above_the_reference():

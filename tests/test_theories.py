@@ -55,7 +55,7 @@ def test_each_example_is_on_the_fast_path_with_the_exact_likelihood(name):
         problem = MarginalLikelihood.of(job)
         problem = problem.tuned(problem.intrinsic.draw(16, np.random.default_rng(0)), 30).refined()
         point = {key: np.array([truth[key]]) for key in free_keys(job.priors)}
-        if (deviation := problem.intrinsic.deviation) and deviation.coupled:
+        for deviation in (each for each in problem.intrinsic.deviations if each.coupled):
             scale = deviation.scale(truth["luminosity_distance"])
             point[deviation.name] = point[deviation.parameter.name] * scale
         sample = {k: v[0] for k, v in complete(problem, point, np.random.default_rng(0)).items()}

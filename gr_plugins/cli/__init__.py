@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import re
 import sys
 from pathlib import Path
 from shlex import quote
@@ -44,18 +45,31 @@ for command in (run, campaign, combine):
 
 @main.command()
 @click.argument("result", type=click.Path(path_type=Path))
-@click.option("--prior", help="Another prior on the deviation, in bilby's syntax.")
+@click.option(
+    "--prior",
+    "priors",
+    multiple=True,
+    help="Another prior on the deviation, in bilby's syntax. For several, repeat it as NAME=PRIOR.",
+)
 @LEVEL
 @JSON
-def reweight(result: Path, prior: str | None, level: float, as_json: bool) -> None:
+def reweight(result: Path, priors: tuple[str, ...], level: float, as_json: bool) -> None:
     """The Bayes factor and bound of a finished RESULT under another prior or level."""
-    from ..priors import parse_prior
+    from bilby.core.prior import PriorDict
+
+    from ..priors import parse_prior, parse_priors
     from ..report import text
     from ..results.stored import read_result
 
     hypothesis = read_result(result)
     with blaming(result):
-        chosen = parse_prior(prior) if prior else None
+        named = [re.fullmatch(r"\s*(\w+)\s*=(.*)", prior) for prior in priors]
+        if len(priors) > 1 and not all(named):
+            raise InputError("give each of several priors as NAME=PRIOR.")
+        chosen = None
+        if priors:
+            lines = {found[1]: found[2].strip() for found in named if found}
+            chosen = parse_priors(lines, PriorDict) if lines else parse_prior(priors[0])
         doubts = text.cautions([hypothesis], chosen)
         if as_json:
             head = {"format_version": 1, "cautions": doubts}

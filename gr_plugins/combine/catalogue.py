@@ -37,7 +37,7 @@ class CombinedPrior:
     def quantiles(self, count: int) -> Array:
         ends = self.prior.cdf(self.parameter.value(np.array([self.low, self.high])))
         values = self.prior.rescale(np.linspace(ends[0], ends[1], count + 1)[1:-1])
-        return np.unique([self.low, *self.parameter.strength(values), self.high])
+        return np.unique([self.low, *self.parameter.coefficient(values), self.high])
 
     @property
     def one_sided(self) -> bool:
@@ -93,7 +93,7 @@ class Catalogue:
         """By event, whether its sampling prior cuts off its likelihood."""
         low, high = self.prior.low, self.prior.high
         # GR's own end of a one-sided prior is no arbitrary cut.
-        ends = np.array([low > 0 < self.parameter.power or low < 0, high != 0])
+        ends = np.array([low > 0 < self.parameter.exponent or low < 0, high != 0])
         curves = (event.curve for event in self.events)
         return np.array([np.any(ends & c.cut_off & (c.nodes[[0, -1]] != 0)) for c in curves])
 
@@ -122,7 +122,7 @@ class Catalogue:
             )
             if len(inside) > 40:
                 break
-        if self.parameter.power < 0:
+        if self.parameter.exponent < 0:
             self.edges = self.edges[self.edges >= 0]
         self._weigh_cells()
 

@@ -194,7 +194,7 @@ def measure(
     else:
         samples = Samples.from_posterior(parameter, prior, values, weights)
     at_zero = None if other_deviations else ln_null
-    curve = fit_curve(samples, rng, gr_at_infinity=parameter.power < 0, ln_null=at_zero)
+    curve = fit_curve(samples, rng, gr_at_infinity=parameter.exponent < 0, ln_null=at_zero)
     measurement = Measurement(name, curve, None if source else prior, ln_null, other_deviations)
     if source:
         full_band = bool(table.ours and table.ours.record["model"].endswith(_FULL_BAND))
@@ -208,11 +208,11 @@ def _formula(function: Callable[[Array], Array], parameter: Parameter, prior: An
 
     def ln_likelihood(strength: Array) -> Array:
         return function(
-            parameter.value(np.maximum(strength, 0) if parameter.power < 0 else strength)
+            parameter.value(np.maximum(strength, 0) if parameter.exponent < 0 else strength)
         )
 
     low, high = strength_range(parameter, prior)
-    x = np.sort(parameter.strength(prior.rescale(np.linspace(1e-9, 1 - 1e-9, 4001))))
+    x = np.sort(parameter.coefficient(prior.rescale(np.linspace(1e-9, 1 - 1e-9, 4001))))
     ln_l = ln_likelihood(x)
     inside = np.flatnonzero(ln_l > ln_l.max() - 30)
     nodes = x[np.linspace(max(inside[0] - 1, 0), min(inside[-1] + 1, 4000), 33).astype(int)]

@@ -102,15 +102,17 @@ def ends_left_open(
     x: Array, ln_likelihood: Array, low: float, high: float, parameter: Parameter
 ) -> list[tuple[str, ...]]:
     """For each row of ln L at these strengths, by the rule for one run, over a range of values."""
-    power = np.sign(parameter.power)
-    points = parameter.strength(np.linspace(low**power, high**power, 40 * BINS + 1)[1::2] ** power)
+    power = np.sign(parameter.exponent)
+    points = parameter.coefficient(
+        np.linspace(low**power, high**power, 40 * BINS + 1)[1::2] ** power
+    )
     rows = np.array([np.interp(points, x, row) for row in np.atleast_2d(ln_likelihood)])
     means = np.exp(rows - rows.max(axis=1, keepdims=True)).reshape(len(rows), BINS, -1).mean(axis=2)
-    return [open_ends(row, low, high, power) for row in means]
+    return [open_ends(row, low - parameter.origin, high - parameter.origin, power) for row in means]
 
 
 def value_points(parameter: Parameter, edges: Array, masses: Array, level: float) -> Array:
     """An Interval's four figures, from masses in cells of the strength."""
-    ends = (0.05, 0.95) if parameter.power > 0 else (0.95, 0.05)
+    ends = (0.05, 0.95) if parameter.exponent > 0 else (0.95, 0.05)
     away_from_gr = level if edges[-1] > 0 else 1 - level
     return parameter.value(histogram_quantiles(edges, masses, [0.5, *ends, away_from_gr]))

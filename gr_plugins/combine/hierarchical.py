@@ -117,7 +117,8 @@ def _with_narrow_modes(model: PopulationGrid, likelihoods: Array, means: Array) 
 
 def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     model, parameter = PopulationGrid(catalogue, population), catalogue.parameter
-    variable = parameter.name + ("" if parameter.power == 1 else f"^{parameter.power:g}")
+    name = f"({parameter.name} - {parameter.origin:g})" if parameter.origin else parameter.name
+    variable = name + ("" if parameter.exponent == 1 else f"^{parameter.exponent:g}")
     setup = variable, model.priors, model.truncation
     ln_peak = catalogue.ln_likelihood.max(axis=1)
     likelihoods = _likelihoods(catalogue.ln_likelihood, ln_peak)

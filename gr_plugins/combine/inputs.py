@@ -68,7 +68,7 @@ def choose_parameter(name: str | None, tables: Sequence[Table]) -> Parameter:
     known = known_parameters()
     for table in tables:
         for own in table.ours.deviations.values() if table.ours else ():
-            known = {own.name: Parameter(own.name, None, own.unit, "", own.power)} | known
+            known = {own.name: own.parameter} | known
     if name is None:
         columns = {str(column) for table in tables for column in table.columns}
         sampled = {n for table in tables if table.ours for n in table.ours.deviations}

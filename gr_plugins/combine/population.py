@@ -37,7 +37,7 @@ class Population:
 
 def gaussian_population(prior: CombinedPrior, mu: Any, sigma: Any) -> Population:
     """By default the mean has the combined prior, so that zero width is the common case."""
-    if mu is None and prior.parameter.power == 1:
+    if mu is None and prior.parameter.exponent == 1:
         mu = prior
     elif mu is None:
         mu = Uniform(min(prior.low, 0), max(prior.high, 0))
@@ -121,7 +121,7 @@ def _truncation(catalogue: Catalogue, overflows: bool) -> tuple[float | None, fl
     reached = np.any(ln_likelihood > ln_likelihood.max(axis=1, keepdims=True) - 4, axis=0)
     beyond = catalogue.edges <= prior.low, catalogue.edges >= prior.high
     cut = [overflows or reached[side].any() for side in beyond]
-    low = 0.0 if prior.parameter.power < 0 else prior.low if cut[0] else None
+    low = 0.0 if prior.parameter.exponent < 0 else prior.low if cut[0] else None
     return low, prior.high if cut[1] else None
 
 

@@ -23,14 +23,14 @@ _FEWEST_EFFECTIVE = 50
 def prior_exposure(parameter: Parameter, prior: Any, strength: Array) -> Array:
     """A prior on the value, as a cumulative distribution of the strength, up to a constant."""
     low, high = support(prior)
-    value = parameter.value(np.maximum(strength, 0) if parameter.power < 0 else strength)
-    return np.sign(parameter.power) * prior.cdf(np.clip(value, low, high))
+    value = parameter.value(np.maximum(strength, 0) if parameter.exponent < 0 else strength)
+    return np.sign(parameter.exponent) * prior.cdf(np.clip(value, low, high))
 
 
 def strength_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
-    if parameter.power < 0 and support(prior)[0] <= 0:
+    if parameter.exponent < 0 and support(prior)[0] <= 0:
         raise InputError(f"a prior on {parameter.name} needs a positive minimum. Give it one.")
-    low, high = sorted(parameter.strength(np.array(support(prior))))
+    low, high = sorted(parameter.coefficient(np.array(support(prior))))
     return float(low), float(high)
 
 
@@ -90,12 +90,12 @@ class Samples:
             partial(prior_exposure, parameter, prior),
             strength_range(parameter, prior),
         )
-        strength = np.clip(parameter.strength(values), *explored)
+        strength = np.clip(parameter.coefficient(values), *explored)
         return cls.of(strength, weights, exposure, explored, **options)
 
     def without_constraint(self, parameter: Parameter, marginal: MarginalPrior) -> Samples:
         """A constraint is part of the prior, and ends the range that the run explored."""
-        edges = parameter.strength(np.array(marginal.edges))
+        edges = parameter.coefficient(np.array(marginal.edges))
         is_open = np.greater_equal(marginal.allowed_here, np.max(marginal.allowed_here) / 2)
         low, high = np.sort(edges[np.flatnonzero(is_open)[[0, -1]] + [0, 1]])
         marks = self.exposure(edges)

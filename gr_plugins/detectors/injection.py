@@ -114,7 +114,7 @@ def _completed(model: Model, given: Columns, network: InterferometerList) -> Col
         if parameters[SNR] <= 0:
             raise InputError(f"the injection's {SNR} must be positive.")
         parameters["luminosity_distance"] = 500.0
-    parameters = {p.name: p.null for p in model.theory.parameters} | parameters
+    parameters = model.theory.nulls | parameters
     for body in "12" if "a_1" in model.arguments else "":
         if not {f"a_{body}", f"chi_{body}"} & {*parameters}:
             parameters[f"chi_{body}"] = 0.0

@@ -9,6 +9,7 @@ from ..engine.sampling.outside import OutsideFit
 from ..errors import Doubt, InputError, unless_it_fails
 from ..problem.problem import Problem
 from ..results.stored import Hypothesis
+from ..sources.marginalisation import probe_draws, probe_frequencies
 from ..sources.parameters import DISTANCES, MASSES, free_keys
 from ..theories.registry import GR
 from .noise_checks import misfits
@@ -117,12 +118,26 @@ def _inside(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> It
                 f"the search under {theory} tried only {coverage:.0%} of the templates that so "
                 "wide a prior needs, and may have missed a weak signal. Narrow the prior."
             )
+        if _only_rescales(problem):
+            yield (
+                f"{theory} only scales the amplitude, as the distance does, so its bound comes "
+                "from the prior on distance. Fix the distance or redshift, if it is known."
+            )
         for key, edge in edges_pressed(problem, posterior):
             yield f"under {theory}, {key} piles up at its prior's edge, {edge:.12g}. Widen it."
 
 
+def _only_rescales(problem: Problem) -> bool:
+    model, priors = problem.model, problem.priors
+    if {*DISTANCES}.isdisjoint(free_keys(priors)) or not model.theory.defines("amplitude"):
+        return False
+    phase, size = model.effect(probe_frequencies(problem.network), probe_draws(priors))
+    return size.any() and not phase.any() and not np.ptp(size, axis=(0, 1)).any()
+
+
 def edges_pressed(problem: Problem, posterior: pd.DataFrame) -> Iterator[tuple[str, float]]:
     """Edges of choice, not of physics, against which the likelihood is still rising."""
+    nulls = {parameter.name: parameter.null for parameter in problem.model.theory.parameters}
     for key in free_keys(problem.priors):
         if key not in (*_CHOSEN, *problem.model.deviations) and not key.endswith("_time"):
             continue
@@ -133,7 +148,7 @@ def edges_pressed(problem: Problem, posterior: pd.DataFrame) -> Iterator[tuple[s
             inner = edge + reach * (1 - 2 * end)
             near = np.mean(np.abs(values - edge) < reach)
             extreme = key.startswith(("chi_", "a_")) and abs(edge) >= _EXTREME_SPIN
-            if edge in natural or extreme or near < 0.15:
+            if edge in natural or edge == nulls.get(key) or extreme or near < 0.15:
                 continue
             # A prior that itself piles up there is no sign of trouble.
             if abs(prior.cdf(np.array([inner]))[0] - end) < near / 4:

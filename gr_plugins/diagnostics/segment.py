@@ -49,10 +49,11 @@ class Arrivals:
             min(high, max(ifo.maximum_frequency for ifo in network)),
             _NODES,
         )
-        if model.baseline.why_not_fast(settings):  # any approximant chirps much like this one
-            model = Model("binary_black_hole", model.theory_name)
+        arguments = to_source_arguments(columns)
+        if model.baseline.why_not_fast(arguments, settings):  # any model chirps much like this
+            model = Model("binary_black_hole", model.theory)
             settings = {"waveform_approximant": "IMRPhenomXAS", "catch_waveform_errors": True}
-        signal = model.harmonic(nodes, to_source_arguments(columns), settings)
+        signal = model.harmonic(nodes, arguments, settings)
         inverse_noise = sum(
             np.interp(nodes, ifo.frequency_array, ifo.frequency_mask / _noise(ifo))
             for ifo in network

@@ -11,6 +11,7 @@ from ..engine.sampling.search import Search
 from ..engine.workers import Workers
 from ..problem.problem import Problem
 from ..sources.marginalisation import probe_draws
+from ..sources.own_model import OwnModel
 from ..sources.parameters import CALIBRATION, MASSES, SPINS, constraint_keys, with_derived
 from ..theories.registry import GR
 
@@ -24,6 +25,8 @@ def search_wider_priors(problem: Problem, chirp_masses: Array) -> OutsideFit | N
     spinning = "a_1" in model.arguments
     draws = with_derived(probe_draws(priors), model.theory)
     narrow_spins = spinning and min(np.ptp(draws["chi_1"]), np.ptp(draws["chi_2"])) < 0.5
+    if isinstance(model.baseline, OwnModel):
+        return None
     if not narrow_spins and np.ptp(draws["mass_ratio"]) > 0.6:
         return None
     # Spin trades against chirp mass, the less the longer the signal is.
@@ -35,7 +38,7 @@ def search_wider_priors(problem: Problem, chirp_masses: Array) -> OutsideFit | N
     wider |= {key: prior for key, prior in priors.items() if key not in replaced}
     wider |= {key: 0.0 for key in priors if key.startswith(CALIBRATION) and "frequency" not in key}
     settings = problem.exact.waveform_generator.waveform_arguments
-    if len(model.baseline.orders(settings)) > 1 or model.baseline.why_not_fast(settings):
+    if not model.baseline.is_one_component(settings):
         tides = "_NRTidalv2" * ("lambda_1" in model.arguments)
         settings = {key: value for key, value in settings.items() if key.endswith("_frequency")}
         settings["waveform_approximant"] = f"IMRPhenomXAS{tides}"

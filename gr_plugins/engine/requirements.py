@@ -18,8 +18,6 @@ def require_fast_path(problem: Problem) -> None:
     """Raises Unsupported, with the reason, if the fast path cannot do this analysis."""
     model, priors, generator = problem.model, problem.priors, problem.exact.waveform_generator
     settings = generator.waveform_arguments
-    if reason := model.baseline.why_not_fast(settings):
-        raise Unsupported(reason)
     if type(generator) not in _STOCK_GENERATORS:
         raise Unsupported(f"the waveform generator is a {type(generator).__name__}")
     if generator.parameter_conversion not in model.baseline.conversions:
@@ -36,11 +34,14 @@ def require_fast_path(problem: Problem) -> None:
     for key in free_keys(priors):
         if len(np.unique(draws[key])) < 48:
             raise Unsupported(f"the prior on {key} is discrete")
+    point = {key: np.ravel(column)[0] for key, column in draws.items()}
+    if reason := model.baseline.why_not_fast(point, settings):
+        raise Unsupported(reason)
     try:
-        model.check({key: np.ravel(v)[0] for key, v in draws.items()}, settings, uniform=False)
+        model.check(point, settings, uniform=False)
     except InputError:
         raise Unsupported(f"LAL applies {model.theory_name} only on a uniform grid") from None
-    aligned = len(model.baseline.orders(settings)) == 1
+    aligned = model.baseline.is_one_component(settings)
     for body in "12" if aligned and "a_1" in model.arguments else "":
         if np.any(draws[f"a_{body}"] * np.sin(draws[f"tilt_{body}"]) > 1e-12):
             raise Unsupported("the spins precess")

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from ..arrays import Columns
 from ..errors import Unsupported
 from ..problem.problem import Problem
-from ..results.deviation import DeviationSamples
+from ..results.deviation import DeviationSamples, joint_samples
 from ..weights import effective_size, resample
 from . import tuning
 from .check import Check, check_against_exact
@@ -38,7 +38,7 @@ class Solution:
     posterior: Columns
     """In the templates' own parameters as well as the user's."""
     effective_samples: float
-    deviation: DeviationSamples | None
+    deviations: list[DeviationSamples]
     check: Check
     peaks: Peaks
     outside: OutsideFit | None
@@ -97,7 +97,7 @@ def solve(
         error=math.hypot(variance**0.5, unseen),
         posterior=posterior,
         effective_samples=drawn.effective_size,
-        deviation=_deviation(likelihood, drawn, correction, unseen),
+        deviations=_deviations(likelihood, drawn, correction, unseen),
         check=check,
         peaks=peaks,
         outside=outside,
@@ -107,13 +107,10 @@ def solve(
     )
 
 
-def _deviation(
+def _deviations(
     likelihood: MarginalLikelihood, drawn: Samples, correction: float, error: float
-) -> DeviationSamples | None:
-    if not (deviation := likelihood.intrinsic.deviation):
-        return None
+) -> list[DeviationSamples]:
     ln_weights = drawn.ln_prior_ratio[:, None] + drawn.draws.ln_bare_weight
-    return DeviationSamples.of(
-        *(deviation.parameter, deviation.true_prior, drawn.draws.deviation),
-        *(ln_weights + correction - np.log(drawn.drawn), error),
-    )
+    ln_weights += correction - np.log(drawn.drawn)
+    priors = [(each.parameter, each.true_prior) for each in likelihood.intrinsic.deviations]
+    return joint_samples(priors, drawn.draws.deviation, ln_weights, error)

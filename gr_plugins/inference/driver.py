@@ -31,7 +31,7 @@ def infer(problem: Problem, result: Result, **options: Any) -> Result:
     result.num_likelihood_evaluations = solution.templates
     result.sampling_time = timedelta(seconds=time.perf_counter() - start)
     attach_record(
-        *(result, problem, solution.deviation),
+        *(result, problem, solution.deviations),
         path="fast",
         effective_samples=solution.effective_samples,
         search_coverage=solution.peaks.coverage,

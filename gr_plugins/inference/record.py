@@ -10,25 +10,27 @@ from bilby.gw.cosmology import get_cosmology
 
 from ..priors import ln_prob, portable
 from ..problem.problem import Problem
-from ..results.deviation import DeviationSamples
+from ..results.deviation import DeviationSamples, joint_samples
 from ..results.stored import KEY, as_stored, versions, without_foreign_code
 
 
 def attach_record(
-    result: Result, problem: Problem, with_tails: DeviationSamples | None, **record: Any
+    result: Result, problem: Problem, deviations: list[DeviationSamples] | None, **record: Any
 ) -> None:
     """Adds our record, and removes all that would stop the file opening without gr_plugins.
 
-    Deviations other than the one `with_tails` are recorded by their posterior samples.
+    With no `deviations`, which have the likelihood's tails, the posterior's samples stand in.
     """
     model, priors = problem.model, problem.priors
-    deviations = [with_tails] if with_tails else []
-    for parameter in model.theory.parameters if not with_tails else ():
-        if not (prior := priors[parameter.name]).is_fixed:
-            values = result.posterior[[parameter.name]].to_numpy()
-            ln_weights = result.log_bayes_factor - np.log(len(values)) - ln_prob(prior, values)
-            error = result.log_evidence_err
-            deviations.append(DeviationSamples.of(parameter, prior, values, ln_weights, error))
+    if deviations is None:
+        sampled = [(p, priors[p.name]) for p in model.theory.parameters if p.is_deviation]
+        sampled = [(parameter, prior) for parameter, prior in sampled if not prior.is_fixed]
+        values = result.posterior[[parameter.name for parameter, _ in sampled]].to_numpy()[:, None]
+        ln_weights = np.full(values.shape[:2], result.log_bayes_factor - np.log(len(values)))
+        for index, (_, prior) in enumerate(sampled):
+            ln_weights -= ln_prob(prior, values[..., index])
+        deviations = joint_samples(sampled, values, ln_weights, result.log_evidence_err)
+    deviations = sorted(deviations, key=lambda samples: model.deviations.index(samples.name))
     record |= {
         "model": model.path,
         "theory": model.theory_name,
@@ -40,9 +42,10 @@ def attach_record(
             for each in deviations
         },
         "nests_gr": all(
-            p.setting or not priors[p.name].is_fixed or priors[p.name].peak == p.null
+            not p.is_deviation or not priors[p.name].is_fixed or priors[p.name].peak == p.null
             for p in model.theory.parameters
         ),
+        "units": {p.name: p.unit for p in model.theory.parameters} | dict(model.theory.units),
         "cosmology": str(get_cosmology()),
         "versions": versions(),
     }

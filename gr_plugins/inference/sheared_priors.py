@@ -33,8 +33,10 @@ class ShearedPriors:
         return copies
 
     def _feature(self, index: int, quantile: Values, value: Values) -> Values:
-        deviation = self._space.deviation
-        return deviation.parameter.strength(value) if deviation and index == 0 else quantile
+        deviations = self._space.deviations
+        return (
+            deviations[index].parameter.coefficient(value) if index < len(deviations) else quantile
+        )
 
     @cached_property
     def _map(self) -> TriangularMap:

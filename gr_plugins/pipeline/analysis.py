@@ -25,10 +25,11 @@ from ..report.run_page import Run
 from ..results.deviation import Bound, Estimate
 from ..results.stored import Hypothesis, extend_record, hypothesis_of
 from ..sources import Model, model_of
+from ..sources.lal_waveform import BlackHoles
 from ..sources.parameters import constraint_keys, free_keys
-from ..theories import Binary, get_theory
+from ..theories import Binary, Theory, get_theory
 from ..theories.post_newtonian import INSPIRAL
-from ..theories.registry import GR
+from ..theories.registry import GR, TheoryLike
 from .display import Display, quiet_bilby
 from .hypothesis import Job, Method
 from .outputs import Outputs
@@ -104,7 +105,7 @@ def analyse(
     source_model: Any,
     priors: Any,
     *,
-    theories: Sequence[str] | None = None,
+    theories: Sequence[TheoryLike] | None = None,
     trigger_time: float | None = None,
     waveform_arguments: dict[str, Any] | None = None,
     injection: Columns | None = None,
@@ -148,29 +149,33 @@ def analyse(
         return execute(jobs, label, notes, outdir, injection, progress, accept_residuals)
 
 
-def models_of(model: Model, theories: Sequence[str] | None) -> list[Model]:
+def models_of(model: Model, theories: Sequence[TheoryLike] | None) -> list[Model]:
     """GR and each theory on this model's baseline. With no theories, the model's own."""
-    names = [GR]
-    for name in [theories] if isinstance(theories, str) else theories or [model.theory_name]:
-        if name != ALL_INSPIRAL:
-            names.append(get_theory(name).name)
+    chosen = [get_theory(GR)]
+    listed: Any = [theories] if isinstance(theories, str | Theory | type) else theories
+    for theory in listed or [model.theory]:
+        if theory != ALL_INSPIRAL:
+            chosen.append(get_theory(theory))
             continue
-        in_lal = "a_1" in model.arguments
-        names += [name for name in INSPIRAL if in_lal or not get_theory(name).needs_lal]
-    return [model.under(name) for name in dict.fromkeys(names)]
+        in_lal = isinstance(model.baseline, BlackHoles)
+        chosen += [each for each in map(get_theory, INSPIRAL) if in_lal or not each.needs_lal]
+    chosen = list(dict.fromkeys(chosen))
+    if len({theory.name for theory in chosen}) < len(chosen):
+        raise InputError("two of the theories have one name. Give each its own `name`.")
+    return [model.under(theory) for theory in chosen]
 
 
 def _derived_names(model: Model, priors: Any) -> set[str]:
     """The theory's own columns that these priors constrain."""
     values = {p.name: np.array([p.default_prior.rescale(0.5)]) for p in model.theory.parameters}
     columns = model.theory.derived(Binary(*np.array([[20.0], [15.0], [400.0]])), **values)
-    return {*columns} & {*constraint_keys(priors)}
+    return {*columns, *["valid"] * model.theory.defines("valid")} & {*constraint_keys(priors)}
 
 
 def plan_jobs(
     exact_likelihood: Callable[[Model], Any],
     model: Model,
-    theories: Sequence[str] | None,
+    theories: Sequence[TheoryLike] | None,
     priors: Any,
     method: Method,
     label: str,

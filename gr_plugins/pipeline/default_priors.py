@@ -27,10 +27,13 @@ def _halved(parameter: Parameter, prior: Any) -> Any:
     prior = portable(prior)
     if not isinstance(prior, Uniform | PowerLaw):
         return None
-    if parameter.power < 0:
+    if parameter.exponent < 0:
         ends = {"minimum": 2 * prior.minimum, "maximum": prior.maximum}
     else:
-        ends = {"minimum": max(prior.minimum / 2, prior.minimum), "maximum": prior.maximum / 2}
+        ends = {
+            "minimum": max((prior.minimum + parameter.origin) / 2, prior.minimum),
+            "maximum": min((prior.maximum + parameter.origin) / 2, prior.maximum),
+        }
     ordered = ends["minimum"] < ends["maximum"]
     return type(prior)(**(prior.get_instantiation_dict() | ends)) if ordered else None
 
@@ -39,7 +42,7 @@ def fitted_priors(
     exact: Any, model: Model, defaults: dict[str, Any], posterior: Any
 ) -> dict[str, Any]:
     """Narrower priors for the deviations in `defaults`, if this posterior calls for them."""
-    parameters = [p for p in model.theory.parameters if p.name in defaults]
+    parameters = [p for p in model.theory.parameters if p.name in defaults and p.is_deviation]
     if not parameters or not _unfit(exact, model, posterior):
         return {}
     priors, kept = defaults, posterior

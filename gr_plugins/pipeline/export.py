@@ -41,6 +41,8 @@ def export(
             raise InputError("bilby_pipe needs a label of letters, digits, - and _. Change it.")
         if "ET1" in plan.stage.detectors:
             raise InputError("bilby_pipe's analysis job loses ET's three detectors. Use run.")
+        for job in plan.jobs:
+            find_model(job.model.path)  # bilby_pipe's jobs have only its name to go by
         paths = [folder / f"{job.label}.ini" for job in plan.jobs]
         if Path(ini).resolve() in [path.resolve() for path in paths]:
             raise InputError("the export would replace this file. Choose another folder.")

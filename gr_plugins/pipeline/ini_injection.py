@@ -140,8 +140,8 @@ def _draw(stage: Any, model: Model, priors: Any) -> Columns:
         if key not in priors and OTHER_SPELLING.get(key) not in priors:
             priors[key] = ISOTROPIC[key](key)
     whole = copy_priors(priors)
-    for parameter in model.theory.parameters:
-        whole.setdefault(parameter.name, bilby.core.prior.DeltaFunction(parameter.null))
+    for name, null in model.theory.nulls.items():
+        whole.setdefault(name, bilby.core.prior.DeltaFunction(null))
     constraints = Constraints(whole, model.theory)
     constraints.ln_fraction(constraints.keys)  # bilby would look for ever
     priors.conversion_function = constraints.convert

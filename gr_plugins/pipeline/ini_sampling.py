@@ -79,7 +79,7 @@ def bilby_likelihood(
 ) -> tuple[Any, Any]:
     """The likelihood that bilby_pipe would build with these flags, and the priors to sample."""
     chosen = copy.copy(stage)
-    chosen.frequency_domain_source_model, chosen.priors = model.path, priors
+    chosen.model, chosen.priors = model, priors
     if ini.bilbys_likelihood:
         chosen.likelihood_type = ini.args.likelihood_type
     vars(chosen).update(flags)

@@ -18,6 +18,7 @@ from ..files import read_settings
 from ..results.stored import extend_record
 from ..sources import Model
 from ..sources.parameters import as_posterior
+from ..theories.registry import TheoryLike
 from .analysis import Analysis, execute, models_of, plan_jobs
 from .data import network_of
 from .display import quiet_bilby
@@ -66,7 +67,7 @@ def prepared(
     ini: str | Path,
     seed: int | None = None,
     cpus: int | None = None,
-    theories: Sequence[str] | None = None,
+    theories: Sequence[TheoryLike] | None = None,
     *,
     fast: bool = False,
     announce: Callable[[str], None] = lambda message: None,
@@ -86,7 +87,7 @@ def _prepare(
     ini: Ini,
     seed: int | None,
     cpus: int | None,
-    theories: Sequence[str] | None,
+    theories: Sequence[TheoryLike] | None,
     announce: Callable[[str], None],
 ) -> Prepared:
     args, model = ini.args, ini.attempt(model_in, ini)
@@ -109,7 +110,7 @@ def _prepare(
     frames = {"reference_frame": stage.reference_frame, "time_reference": stage.time_reference}
 
     def exact_likelihood(model: Model) -> Any:
-        stage.frequency_domain_source_model = model.path
+        stage.model = model
         try:
             generator = stage.waveform_generator
         except (TypeError, ValueError) as error:
@@ -135,7 +136,7 @@ def _prepare(
 def run(
     ini: str | Path,
     *,
-    theories: Sequence[str] | None = None,
+    theories: Sequence[TheoryLike] | None = None,
     outdir: str | Path | None = None,
     seed: int | None = None,
     cpus: int | None = None,

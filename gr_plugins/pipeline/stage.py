@@ -125,6 +125,15 @@ def _stage_class() -> Any:
     from bilby_pipe.data_generation import DataGenerationInput  # slow to import
 
     class Stage(DataGenerationInput):
+        model: Model | None = None
+        """Takes the place of the ini's source model. It need have no importable name."""
+
+        @property
+        def bilby_frequency_domain_source_model(self) -> Any:
+            return (
+                self.model.function if self.model else super().bilby_frequency_domain_source_model
+            )
+
         @property
         def parameter_conversion(self) -> Any:
             """The generation stage drops conversion-function, which the analysis stage takes."""

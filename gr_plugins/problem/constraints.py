@@ -1,6 +1,7 @@
 """Constraints in a prior. bilby skips those on a parameter that it has not derived; we do not."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -85,16 +86,23 @@ class Constraints:
         low, high = support(prior)
         marks = prior.rescale(np.arange(1, 2 * CELLS) / (2 * CELLS))
         edges = [low, *marks[1::2].tolist(), high]
+        found = MarginalPrior.unconstrained(edges)
+        some = posterior[free_keys(self._priors)][:100].assign(**fixed_values(self._priors))
+        grid = {key: np.tile(column, CELLS) for key, column in some.items()}
+        grid[deviation] = np.repeat(marks[::2], len(some))
+
+        def by_cell(verdicts: Values) -> list[float]:
+            return np.reshape(verdicts, (CELLS, -1)).mean(axis=1).tolist()
+
+        if self._theory.defines("valid"):
+            found = replace(found, valid_here=by_cell(with_derived(grid, self._theory)["valid"]))
         if not self.involve([deviation]):
-            return MarginalPrior.unconstrained(edges)
+            return found
         values = self._verdicts[deviation]
         allowed = np.all([self._verdicts[key] for key in self.keys], axis=0)
         kept, drawn = (np.histogram(each, edges)[0] for each in (values[allowed], values))
-        some = posterior[free_keys(self._priors)][:100]
-        grid = {key: np.tile(column, CELLS) for key, column in some.items()}
-        here = self.allow(grid | {deviation: np.repeat(marks[::2], len(some))}, self.keys)
-        shares = kept / np.maximum(drawn, 1), np.reshape(here, (CELLS, -1)).mean(axis=1)
-        return MarginalPrior(edges, *(each.tolist() for each in shares))
+        here = by_cell(self.allow(grid, self.keys))
+        return replace(found, allowed=(kept / np.maximum(drawn, 1)).tolist(), allowed_here=here)
 
     def ln_fraction(self, keys: Collection[str]) -> tuple[float, float]:
         """ln of the share of the prior that meets the constraints on these keys, and its error."""

@@ -22,7 +22,7 @@ def fingerprint(likelihood: Any, priors: PriorDict, settings: Any) -> str:
     described = type(likelihood), generator, before_marginalising, priors, settings, get_cosmology()
     digest.update(repr(described).encode())
     if model := getattr(getattr(generator, "frequency_domain_source_model", None), "model", None):
-        digest.update(signature(model.theory).encode())
+        digest.update("".join(map(signature, model.theory.parts)).encode())
     return digest.hexdigest()[:16]
 
 

@@ -13,6 +13,7 @@ from ..detectors.window import roll_off, window
 from ..errors import InputError
 from ..priors import support
 from ..sources import Model, model_of
+from ..sources.marginalisation import probe_draws, probe_frequencies
 from ..sources.parameters import (
     DISTANCES,
     MASSES,
@@ -49,12 +50,18 @@ def check_priors(priors: PriorDict, exact: GravitationalWaveTransient) -> None:
     for key in {*priors} & {*generator.waveform_arguments}:
         raise InputError(f"{key} is both a prior and a waveform argument. Remove one.")
     check_names(priors, exact, complete=True)
+    if model.theory.uses_sky and "zenith" in priors:
+        raise InputError(f"{model.theory_name} depends on ra and dec. Put the priors on those.")
     _check_ranges(priors, model, exact)
     if f"{exact.time_reference}_time" in priors:
         _check_merger_time(priors, exact)
     constraints = Constraints(priors, model.theory)
     constraints.ln_fraction(constraints.keys)
-    check_contract(model.theory)
+    if generator.parameter_conversion in model.baseline.conversions:
+        binaries = Binary.from_parameters(probe_draws(priors))
+        check_contract(model.theory, probe_frequencies(exact.interferometers), binaries)
+    else:  # only the user's own conversion knows the binaries
+        check_contract(model.theory)
     _check_effects(priors, exact)
     _check_measurable(priors, model, exact)
     _check_delays(priors, model, exact.interferometers)
@@ -75,7 +82,11 @@ def _check_ranges(priors: PriorDict, model: Model, exact: GravitationalWaveTrans
                 f"the prior on {parameter.name} is in {unit}, and bilby does not convert units. "
                 f"Give it in {parameter.unit}."
             )
-        if parameter.power < 0 and parameter.name in priors and priors[parameter.name].minimum <= 0:
+        if (
+            parameter.exponent < 0
+            and parameter.name in priors
+            and priors[parameter.name].minimum <= 0
+        ):
             raise InputError(
                 f"the prior on {parameter.name} reaches zero, where the deviation is infinite. "
                 "Give it a positive minimum."
@@ -141,37 +152,43 @@ def _check_effects(priors: PriorDict, exact: GravitationalWaveTransient) -> None
 
 
 def _check_measurable(priors: PriorDict, model: Model, exact: GravitationalWaveTransient) -> None:
-    """Each sampled deviation must bend the phase or amplitude in the band, not only shift it."""
+    """Each sampled deviation must change the signal in the band, and not only shift it."""
     network, settings = exact.interferometers, exact.waveform_generator.waveform_arguments
     band = np.any([ifo.frequency_mask for ifo in network], axis=0)
+    kept = np.flatnonzero(band)[:: int(network.duration) + 1]
     draws = draw_unconstrained(priors, 8, np.random.default_rng(0))
     for parameter in model.theory.parameters:
-        if parameter.name not in free_keys(priors):
+        if parameter.name not in free_keys(priors) or not parameter.is_deviation:
             continue
         values = support(priors[parameter.name])
         for row in range(8):
             point = with_distances({key: float(column[row]) for key, column in draws.items()})
-            strains = [_polarizations(exact, point | {parameter.name: value}) for value in values]
-            strains[np.argmin(np.abs(parameter.strength(np.array(values))))] = _polarizations(
-                exact, point | {parameter.name: parameter.null}
+            far = values[np.argmax(np.abs(parameter.coefficient(np.array(values))))]
+            one, other = (
+                _polarizations(exact, point | {parameter.name: v}) for v in (far, parameter.null)
             )
-            if strains[0] is None or strains[1] is None:
-                continue
-            one, other = (strain["plus"][band][:: int(network.duration) + 1] for strain in strains)
-            both = (one != 0) & (other != 0)
-            ratio = one[both] / other[both]
-            bends = np.abs(ratio[2:] * ratio[:-2] / ratio[1:-1] ** 2 - 1)
-            # With higher modes, a constant phase is no longer the same as turning the orbit.
-            shows_phase = (
-                not model.baseline.phase_is_a_factor(settings) and np.ptp(ratio.real) < 1e-9
-            )
-            if np.any(bends > 1e-9) or (shows_phase and np.any(np.abs(ratio - 1) > 1e-9)):
+            if one and other and _differ(one, other, kept, model.phase_is_a_factor(settings)):
                 break
         else:
             raise InputError(
-                f"in this band {parameter.name} changes only the signal's time, phase or "
-                "distance, so it cannot be measured. Choose another test, or widen the band."
+                f"in this band {parameter.name} changes only the signal's time or phase, "
+                "so it cannot be measured. Choose another test, or widen the band."
             )
+
+
+def _differ(one: Columns, other: Columns, kept: Array, phase_is_a_factor: bool) -> bool:
+    """By more than a delay and a turn of the orbit, at these evenly spaced frequencies."""
+    extra = one.keys() - {"plus", "cross"}
+    if any(np.any(one[name][kept] != other[name][kept]) for name in extra):
+        return True
+    both = kept[(one["plus"][kept] != 0) & (other["plus"][kept] != 0)]
+    ratio = one["plus"][both] / other["plus"][both]
+    bends = np.abs(ratio[2:] * ratio[:-2] / ratio[1:-1] ** 2 - 1)
+    crossed = np.abs(one["cross"][both] - ratio * other["cross"][both]) / np.abs(one["plus"][both])
+    # With higher modes, a constant phase is no longer the same as turning the orbit.
+    shows_phase = not phase_is_a_factor and len(both) and np.ptp(ratio.real) < 1e-9
+    size = np.abs(ratio - 1) if shows_phase else np.abs(np.abs(ratio) - 1)
+    return any(np.any(each > 1e-9) for each in (bends, crossed, size))
 
 
 def _check_delays(priors: PriorDict, model: Model, network: InterferometerList) -> None:
@@ -180,9 +197,9 @@ def _check_delays(priors: PriorDict, model: Model, network: InterferometerList) 
     band = min(i.minimum_frequency for i in network), max(i.maximum_frequency for i in network)
     binary, nulls = Binary.from_parameters(draws), {}
     for parameter in model.theory.parameters:
-        nulls[parameter.name] = draws[parameter.name] if parameter.setting else parameter.null
+        nulls[parameter.name] = parameter.null if parameter.is_deviation else draws[parameter.name]
     in_gr = model.arrival_times(*band, binary, nulls)
-    for parameter in (each for each in model.theory.parameters if not each.setting):
+    for parameter in (each for each in model.theory.parameters if each.is_deviation):
         mildest = np.clip(parameter.null, *support(priors[parameter.name]))
         times = model.arrival_times(*band, binary, nulls | {parameter.name: mildest})
         if (least := np.ptp(times - in_gr, axis=0).min()) > network.duration:

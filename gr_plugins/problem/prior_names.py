@@ -70,6 +70,8 @@ def add_default_priors(priors: PriorDict, model: Model, likelihood: Any) -> list
     """Fills in isotropic angles and the theory's own priors, and says which it added."""
     angles = ["theta_jn", "psi", "phase", *sky_keys(likelihood, priors)]
     defaults = {key: ISOTROPIC[key](key) for key in angles if OTHER_SPELLING.get(key) not in priors}
+    if {"x", "y"} & {*model.polarisations}:  # half a turn changes the sign of these
+        defaults["psi"] = ISOTROPIC["phase"]("psi")
     defaults |= {parameter.name: parameter.default_prior for parameter in model.theory.parameters}
     added = {key: prior for key, prior in defaults.items() if key not in priors}
     for key, prior in added.items():
@@ -105,7 +107,9 @@ def check_names(priors: PriorDict, exact: GravitationalWaveTransient, *, complet
         return
     _check_calibration(given, exact.interferometers)
     groups = [(MASSES, 2), (DISTANCES, 1), (INCLINATIONS, 1), (("phase", "delta_phase"), 1)]
-    groups += [((key,), 1) for key in (*angles, *model.deviations)]
+    usual = spellings(("a_1", "lambda_1", "phase"))
+    own = [key for key in model.baseline.arguments if key not in usual]
+    groups += [((key,), 1) for key in (*angles, *own, *model.deviations)]
     for body in "12" if spinning else "":
         groups.append(((f"chi_{body}", f"tilt_{body}", f"cos_tilt_{body}"), 1))
         if f"chi_{body}" not in given:

@@ -55,7 +55,7 @@ def results_picture(table: pd.DataFrame, path: Path) -> list[Picture]:
     for (left, right), (theory, rows) in zip(panels, theories, strict=True):
         name = rows["parameter"].iloc[0]
         [parameter] = (p for p in get_theory(theory).parameters if p.name == name)
-        scaled = np.log10 if parameter.power < 0 else np.asarray
+        scaled = np.log10 if parameter.exponent < 0 else np.asarray
         left.plot(x[rows.index], rows[f"ln_bayes_factor_vs_{other.lower()}"], "o", markersize=3)
         left.axhline(0, color="black", linewidth=0.8, linestyle=":")
         _intervals(right, x[rows.index], scaled(rows[["lower", "median", "upper"]]), COLOURS[1])

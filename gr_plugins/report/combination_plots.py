@@ -25,7 +25,7 @@ CAPTIONS = {
 
 def _shown(parameter: Parameter, strength: Array) -> Array:
     value = parameter.value(strength)
-    return np.log10(value) if parameter.power < 0 else value
+    return np.log10(value) if parameter.exponent < 0 else value
 
 
 def _density(edges: Array, masses: Array) -> tuple[Array, Array]:
@@ -63,10 +63,12 @@ def _common(combination: Combination) -> Figure:
         )
     seen = x[np.any(curves > 0.003, axis=0)]
     if len(seen) > 1:
-        seen = np.append(seen, 0) if parameter.power > 0 else seen
+        seen = np.append(seen, parameter.origin) if parameter.exponent > 0 else seen
         panel.set_xlim(seen.min() - 0.02 * np.ptp(seen), seen.max() + 0.02 * np.ptp(seen))
-    if parameter.power > 0:
-        panel.axvline(0, color="black", linewidth=0.8, linestyle=":", label="GR's value")
+    if parameter.exponent > 0:
+        panel.axvline(
+            parameter.origin, color="black", linewidth=0.8, linestyle=":", label="GR's value"
+        )
     panel.set(xlabel=axis_label(parameter), ylabel="relative to its peak", ylim=(0, 1.25))
     panel.legend(loc="upper center", ncols=3, frameon=False)
     return figure
@@ -84,7 +86,7 @@ def _dirichlet(combination: Combination, events: dict[str, dict[str, Any]]) -> F
         value, error = np.array(
             [(e["so_far"][key], e["so_far_errors"][key]) for e in events.values()], float
         ).T
-        if parameter.power < 0:
+        if parameter.exponent < 0:
             value, error = np.log10(value), error / value / np.log(10)
         colour = BLUE if key in ("lower", "upper") else ORANGE
         panel.plot(

@@ -29,7 +29,7 @@ def limit_line(combination: Combination, interval: Interval | None) -> str:
     if interval is None or interval.limit is None:
         return ""
     parameter = combination.parameter
-    side = ">" if parameter.power < 0 or combination.catalogue.prior.high <= 0 else "<"
+    side = ">" if parameter.exponent < 0 or combination.catalogue.prior.high <= 0 else "<"
     value = f"{interval.limit:.3g} ± {interval.errors['limit']:.1g} {parameter.unit}".strip()
     return f"\n{parameter.name} {side} {value} at {100 * combination.level:g}%"
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..arrays import Array, Columns
 from ..results.stored import Hypothesis
-from ..theories import get_theory
 from .style import BLUE, LABELS, ORANGE, axis_label, own_style, save, shown_keys, varies
 
 _FIRST = {"color": "black", "linewidth": 2.2, "zorder": 3}
@@ -23,9 +22,9 @@ def corner_plot(hypotheses: Sequence[Hypothesis], path: Path, truth: Columns | N
     last = hypotheses[-1]
     labels = {key: LABELS[key] for key in shown_keys(last.posterior)}
     logarithmic = set()
-    for parameter in get_theory(last.theory).parameters:
+    for parameter in (samples.parameter for samples in last.deviations.values()):
         labels[parameter.name] = axis_label(parameter)
-        if parameter.power < 0:
+        if parameter.exponent < 0:
             logarithmic.add(parameter.name)
     keys = [key for key in labels if key in last.posterior and varies(last.posterior[key])]
     if not keys:

@@ -30,11 +30,11 @@ def under_other_priors(
     parameter: Parameter, low: float, high: float, answer: Callable[[Any], tuple[Any, Any]]
 ) -> list[Answer]:
     """Under priors of growing width within this range, but for those that `answer` refuses."""
-    if parameter.power < 0:
+    if parameter.exponent < 0:
         priors = [LogUniform(low, edge) for edge in np.geomspace(low, high, 7)[1:]]
         priors.append(PowerLaw(-2, low, high))
     else:
-        centre = float(np.clip(0, low, high))
+        centre = float(np.clip(parameter.origin, low, high))
         shares = (0.01, 0.03, 0.1, 0.3, 1)
         priors = [
             Uniform(centre + s * (low - centre), centre + s * (high - centre)) for s in shares
@@ -66,9 +66,9 @@ def prior_picture(parameter: Parameter, answers: Sequence[Answer], path: Path) -
     answers = [each for each in answers if type(each.prior) is not PowerLaw]
     if len(answers) < 2:
         return []
-    scaled = np.log10 if parameter.power < 0 else np.asarray
-    edge, kind = ("upper edge", "1/x") if parameter.power < 0 else ("width", "flat")
-    x = np.log10([a.prior.maximum if parameter.power < 0 else a.prior.width for a in answers])
+    scaled = np.log10 if parameter.exponent < 0 else np.asarray
+    edge, kind = ("upper edge", "1/x") if parameter.exponent < 0 else ("width", "flat")
+    x = np.log10([a.prior.maximum if parameter.exponent < 0 else a.prior.width for a in answers])
     figure = Figure(figsize=(10, 3.3))
     left, right = figure.subplots(1, 2)
     figure.subplots_adjust(0.08, 0.17, 0.98, 0.96, 0.25)

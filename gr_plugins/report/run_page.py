@@ -106,7 +106,7 @@ def prior_blocks(run: Run, stem: Path) -> list[Any]:
     blocks: list[Any] = []
     for hypothesis in (h for h in run.theories if len(h.deviations) == 1):
         [(name, samples)] = hypothesis.deviations.items()
-        [parameter] = (p for p in get_theory(hypothesis.theory).parameters if p.name == name)
+        parameter = samples.parameter
 
         def answer(prior: Any, h: Hypothesis = hypothesis) -> tuple[Any, Any]:
             return h.gr_against_noise and h.ln_bayes_factor_vs_gr(prior), h.bound(LEVEL, prior)

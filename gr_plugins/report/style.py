@@ -60,7 +60,7 @@ def axis_label(parameter: Parameter) -> str:
     """A parameter whose GR value is infinite is shown by its logarithm."""
     label = f"${parameter.latex}$" if parameter.latex else plain(parameter.name)
     label += f" / {plain(parameter.unit)}" if parameter.unit else ""
-    return rf"$\log_{{10}}$({label})" if parameter.power < 0 else label
+    return rf"$\log_{{10}}$({label})" if parameter.exponent < 0 else label
 
 
 def figure_files(path: Path) -> list[Path]:

@@ -7,6 +7,8 @@ from typing import Any
 from ..results.deviation import Bound
 from ..results.stored import Hypothesis
 
+_MOST_INVALID = 0.05
+
 
 def verdict(ln_bayes_factor: float, alternative: str) -> str:
     """A clause for ln B of the alternative over GR, with steps at 1, 3 and 5."""
@@ -22,6 +24,8 @@ def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
     """A one-sided limit where there is one, unless that is not wanted."""
     if bound.open_ends:
         return f"{bound.not_bounded}, {bound.prior}"
+    if not bound.valid:
+        return bound.not_valid
     value = f"lies between {bound.lower:.3g} and {bound.upper:.3g}"
     if as_limit and bound.limit is not None:
         value = f"{'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
@@ -32,6 +36,12 @@ def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
 def cautions(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[str]:
     """Those that the run stored, and one for intervals that only the prior ends."""
     stored = [caution for h in hypotheses for caution in h.record.get("cautions", ())]
+    stored += [
+        f"{h.invalid_share:.0%} of the run's posterior under {h.theory} lies where that theory is "
+        "not valid. To leave that part out, add valid = Constraint(0.5, 2) to the priors."
+        for h in hypotheses
+        if (h.invalid_share or 0) > _MOST_INVALID
+    ]
     bounds = [bound for h in hypotheses for bound in h.bounds(prior=prior) if bound.open_ends]
     if names := ", ".join(dict.fromkeys(bound.parameter for bound in bounds)):
         stored.append(
@@ -53,6 +63,7 @@ def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str
     if hypothesis.gr_against_noise is not None:
         data["ln_bayes_factor_vs_gr"] = asdict(hypothesis.ln_bayes_factor_vs_gr(prior))
     data["bounds"] = [asdict(bound) for bound in hypothesis.bounds(level, prior)]
+    data["invalid_share"] = hypothesis.invalid_share
     return data | {
         key: hypothesis.record.get(key) for key in ("path", "effective_samples", "check")
     }
@@ -79,6 +90,8 @@ def method_line(hypothesis: Hypothesis) -> str:
     line += f"{record['effective_samples']:,.0f} effective samples"
     if "check" in record:
         line += f", ln L within {max(record['check']['rms'], 0.001):.3f} (rms) of the exact one"
+    if hypothesis.invalid_share is not None:
+        line += f". The theory is not valid for {hypothesis.invalid_share:.1%} of the posterior"
     return line
 
 
@@ -99,6 +112,8 @@ def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[st
                 interval += f", or {'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
             if bound.open_ends:
                 interval += f", no bound from {' or '.join(bound.open_ends)}"
+            elif not bound.valid:
+                interval += ", beyond the theory's validity"
             rows.append((*start, name, f"{bound.median:.3g}", interval, bound.prior))
     return rows
 

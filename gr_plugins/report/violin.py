@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from ..results.stored import Hypothesis
-from ..theories import get_theory
 from .style import BLUE, axis_label, own_style, save
 
 _PER_ROW = 12
@@ -18,10 +17,9 @@ def violin_plot(hypotheses: Sequence[Hypothesis], path: Path) -> None:
     from matplotlib.figure import Figure
 
     shown = [
-        (hypothesis, parameter)
+        (hypothesis, samples.parameter)
         for hypothesis in hypotheses
-        for parameter in get_theory(hypothesis.theory).parameters
-        if parameter.name in hypothesis.deviations
+        for samples in hypothesis.deviations.values()
     ]
     if not shown:
         return
@@ -30,7 +28,7 @@ def violin_plot(hypotheses: Sequence[Hypothesis], path: Path) -> None:
     for index, (hypothesis, parameter) in enumerate(shown, start=1):
         panel = figure.add_subplot(rows, columns, index)
         values = hypothesis.posterior[parameter.name].to_numpy()
-        values = np.log10(values) if parameter.power < 0 else values
+        values = np.log10(values) if parameter.exponent < 0 else values
         counts, edges = np.histogram(values, 40, np.quantile(values, [0.001, 0.999]))
         width = np.convolve(np.pad(counts, 2, "symmetric"), [1, 4, 6, 4, 1], "valid")
         width = width / width.max()
@@ -38,10 +36,12 @@ def violin_plot(hypotheses: Sequence[Hypothesis], path: Path) -> None:
             (edges[1:] + edges[:-1]) / 2, -width, width, color=BLUE, alpha=0.4, lw=0
         )
         panel.hlines(np.quantile(values, [0.05, 0.95]), -0.5, 0.5, color=BLUE)
-        if parameter.power > 0:
-            panel.axhline(0, color="black", linewidth=0.8, linestyle=":")
-            reach = 1.05 * np.abs(edges).max()
-            panel.set_ylim(-reach if edges[0] < 0 or parameter.power == 1 else 0, reach)
+        if parameter.exponent > 0:
+            origin = parameter.origin
+            panel.axhline(origin, color="black", linewidth=0.8, linestyle=":")
+            reach = 1.05 * np.abs(edges - origin).max()
+            two_sided = edges[0] < origin or parameter.power == 1
+            panel.set_ylim(origin - reach * two_sided, origin + reach)
         shared = sum(other.name == parameter.name for _, other in shown) > 1
         name = "\n" + hypothesis.theory.replace("_", " ") if shared else ""
         label = axis_label(parameter)

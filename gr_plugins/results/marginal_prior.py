@@ -22,10 +22,12 @@ class MarginalPrior:
     """Over the prior of the other parameters."""
     allowed_here: list[float]
     """Over their posterior."""
+    valid_here: list[float] | None = None
+    """The share of that posterior for which the theory is valid, if it has such a condition."""
 
     @classmethod
     def unconstrained(cls, edges: list[float]) -> MarginalPrior:
-        return cls(edges, *[[1.0] * (len(edges) - 1)] * 2)
+        return cls(edges, ones := [1.0] * (len(edges) - 1), ones)
 
     @property
     def is_constrained(self) -> bool:
@@ -40,6 +42,9 @@ class MarginalPrior:
 
     def allowed_here_at(self, values: Array) -> Array:
         return np.take(self.allowed_here, self._cell(values))
+
+    def valid_at(self, values: Array) -> Array:
+        return np.take(self.valid_here or np.ones(len(self.edges)), self._cell(values))
 
     def allowed_under(self, prior: Prior) -> float:
         """The share of another prior that is allowed, over that of the run's own."""

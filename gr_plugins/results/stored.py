@@ -21,14 +21,14 @@ from bilby.core.utils import recursively_save_dict_contents_to_group
 from ..bilby_internals import saved_contents
 from ..errors import InputError, blaming
 from ..files import existing, replacing
-from ..priors import as_prior
 from .deviation import Bound, DeviationSamples, Estimate
+from .joint import under_priors
 from .marginal_prior import MarginalPrior
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "gr_plugins"
 _ARRAYS = ("values", "ln_weights", "ln_own_prior")
-_SCALARS = ("name", "unit", "power", "explored", "own_prior", "shared_error")
+_SCALARS = ("name", "unit", "power", "explored", "own_prior", "shared_error", "origin", "latex")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ class Hypothesis:
     """What one run says about one theory.
 
     Where a method takes a `prior`, that is another prior on the deviation, as an object or in
-    bilby's syntax. It is applied with no new sampling.
+    bilby's syntax. For several deviations it is a dict of those, which may hold a joint prior. It
+    is applied with no new sampling.
     """
 
     theory: str
@@ -47,18 +48,11 @@ class Hypothesis:
     record: dict[str, Any]
     """How the run was made: its path, checks, notes, cosmology and versions."""
 
-    def _only_deviation(self) -> DeviationSamples:
-        if len(self.deviations) != 1:
-            raise InputError(
-                f"this {self.theory} result samples {len(self.deviations)} deviations. "
-                "Use the result of a theory with one."
-            )
-        return next(iter(self.deviations.values()))
-
     def ln_bayes_factor_vs_noise(self, prior: Any = None) -> Estimate:
         if prior is None:
             return self.against_noise
-        return self._only_deviation().ln_bayes_factor(as_prior(prior))
+        samples, own = under_priors(self.deviations, prior)[0]
+        return samples.ln_bayes_factor(own)
 
     def ln_bayes_factor_vs_gr(self, prior: Any = None) -> Estimate:
         if self.gr_against_noise is None:
@@ -66,13 +60,21 @@ class Hypothesis:
         return self.ln_bayes_factor_vs_noise(prior) - self.gr_against_noise
 
     def bound(self, level: float = 0.9, prior: Any = None) -> Bound:
-        return self._only_deviation().bound(level, as_prior(prior))
+        if len(self.deviations) != 1:
+            raise InputError(
+                f"this {self.theory} result samples {len(self.deviations)} deviations. "
+                "Use bounds, which gives one for each."
+            )
+        return self.bounds(level, prior)[0]
 
     def bounds(self, level: float = 0.9, prior: Any = None) -> list[Bound]:
         """One for each sampled deviation."""
-        if prior is not None:
-            return [self.bound(level, prior)]
-        return [samples.bound(level) for samples in self.deviations.values()]
+        return [samples.bound(level, own) for samples, own in under_priors(self.deviations, prior)]
+
+    @property
+    def invalid_share(self) -> float | None:
+        """Of the posterior, if the theory has a condition of validity."""
+        return float(1 - self.posterior["valid"].mean()) if "valid" in self.posterior else None
 
 
 @cache

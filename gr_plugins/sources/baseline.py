@@ -4,14 +4,18 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from bilby.gw.conversion import convert_to_lal_binary_black_hole_parameters
 
 from ..arrays import Array, Columns
 from ..errors import InputError
-from ..theories import Binary, Theory
+from ..theories import Theory
 
 Settings = dict[str, Any]
 """bilby's waveform_arguments."""
+
+type Modes = dict[tuple[int, int], Settings]
+"""By ℓ and m, the settings that give that part of the signal alone. (2, 2) comes first."""
 
 PIPE_SETTINGS = frozenset(
     (
@@ -41,10 +45,9 @@ class Components:
     """Signals at 1 Mpc, as h₊ and h× = Σ_m envelope × exp(−i phase) exp(im × orbital phase).
 
     The axes are binary, harmonic, polarisation (for `envelope`) and frequency. The phase carries
-    the chirp, which leaves the complex envelope smooth. `orders` are the m, with 2 first.
+    the chirp, which leaves the complex envelope smooth. The dominant harmonic comes first.
     """
 
-    orders: tuple[int, ...]
     envelope: Array
     phase: Array
 
@@ -52,6 +55,7 @@ class Components:
 class Baseline(ABC):
     """A family of GR waveforms."""
 
+    name: str
     arguments: tuple[str, ...]
     """The parameters that its source models take, in order."""
     conversions: tuple[Any, ...] = (convert_to_lal_binary_black_hole_parameters,)
@@ -64,16 +68,27 @@ class Baseline(ABC):
         """h₊ and h× of one binary, on bilby's uniform grid or at any frequencies."""
 
     @abstractmethod
-    def harmonic(
-        self, frequency: Array, binary: Binary, lal_parameters: Columns, settings: Settings
-    ) -> Harmonic:
-        """The dominant harmonic of many binaries, whose fields are columns, without precession."""
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+        """The dominant harmonic of many binaries, without precession.
+
+        Beside the arguments, `columns` may have any `lal_parameters`, under the key "lal".
+        """
+
+    def carried(self, frequency: Array, columns: Columns, settings: Settings, m: int) -> Harmonic:
+        """The dominant harmonic's chirp as harmonic m, which is at f when that is at 2f/m."""
+        chirp = self.harmonic(2 * frequency / m, columns, settings)
+        return Harmonic(
+            np.sqrt(2 / m) * chirp.amplitude, m / 2 * chirp.phase, m / 2 * chirp.last_frequency
+        )
 
     def components(
-        self, frequency: Array, parameters: Columns, lal_parameters: Columns, settings: Settings
+        self, frequency: Array, columns: Columns, settings: Settings, modes: Modes
     ) -> Components:
-        """The whole signal of many binaries, where it has several `orders`."""
-        raise NotImplementedError
+        """The whole signal of many binaries. This is that of a lone, aligned quadrupole."""
+        chirp, cosine = self.harmonic(frequency, columns, settings), np.cos(columns["theta_jn"])
+        amplitude = chirp.amplitude * (frequency <= chirp.last_frequency[:, None])
+        envelope = np.stack([amplitude * (1 + cosine**2) / 2, -1j * amplitude * cosine], axis=1)
+        return Components(envelope[:, None], chirp.phase[:, None])
 
     @abstractmethod
     def band(self, settings: Settings) -> tuple[float, float]:
@@ -83,7 +98,7 @@ class Baseline(ABC):
         """The settings by which the baseline applies the theory itself, if it does."""
         return {}
 
-    def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:
+    def check(self, theory: Theory, point: Columns, settings: Settings, *, uniform: bool) -> None:
         """Refuse settings that would be ignored, or with which the theory would come out wrong."""
         if theory.needs_lal:
             raise InputError(
@@ -93,20 +108,24 @@ class Baseline(ABC):
         for key in settings.keys() - PIPE_SETTINGS:
             raise InputError(f"the 2PN waveform has no argument {key}. Remove it.")
 
-    def harmonics(self, settings: Settings) -> dict[int, Settings]:
-        """For each azimuthal number m in the signal, the settings that give it alone."""
-        return {2: {}}
+    def modes(self, settings: Settings, *, by_ell: bool = False) -> Modes:
+        """Unless `by_ell`, those of one m are together, under their lowest ℓ."""
+        return {(2, 2): {}}
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
         """Whether the orbital phase only multiplies the signal by exp(2i phase)."""
         return True
 
-    def orders(self, settings: Settings) -> list[int]:
-        """The m of each component of the signal. With only one, `harmonic` describes all of it."""
-        return [2]
+    def is_one_component(self, settings: Settings) -> bool:
+        """Whether `harmonic` describes all of the signal."""
+        return True
 
-    def why_not_fast(self, settings: Settings) -> str | None:
-        """Why neither `harmonic` nor `components` describes the signal, or None if one does."""
+    def falls_with_distance(self) -> bool:
+        """Whether the signal is known to depend on distance only as 1/D."""
+        return True
+
+    def why_not_fast(self, point: Columns, settings: Settings) -> str | None:
+        """Why neither `harmonic` nor `components` describes signals like this one, if so."""
         return None
 
     def without_shortcuts(self, settings: Settings) -> Settings:

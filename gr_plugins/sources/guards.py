@@ -16,8 +16,8 @@ from ..errors import InputError
 from ..theories import Binary
 from ..theories.cosmology import CarriedCosmology
 from .baseline import Settings
-from .marginalisation import changes_with_distance, source_frame_masses
-from .waveform import Waveform
+from .marginalisation import changes_with, source_frame_masses
+from .waveform import BASELINES, Waveform
 
 _USE_OURS = "or use the likelihood gr_plugins.inference.FastLikelihood"
 _TOLERANCE = 0.25  # in ln L
@@ -39,7 +39,8 @@ def guard(model: Waveform, parameters: Columns, settings: Settings, strain: Any)
     vars(likelihood).setdefault("_gr_plugins_cosmology", CarriedCosmology())
     if likelihood.distance_marginalization:
         _check_distance(model, parameters, likelihood)
-    if likelihood.phase_marginalization and not model.baseline.phase_is_a_factor(settings):
+    ours = model.baseline.name in BASELINES  # of a user's own baseline, the user knows best
+    if likelihood.phase_marginalization and ours and not model.phase_is_a_factor(settings):
         raise InputError(
             "bilby's phase marginalisation is wrong for a waveform that may have higher modes. "
             "Set phase-marginalization = False."
@@ -64,7 +65,9 @@ def _check_distance(model: Waveform, parameters: Columns, likelihood: Any) -> No
             f"the detector-frame masses change with distance. {remedy}"
         )
     distances = marginalised_distances(likelihood)[[1, -1]]  # the first may be zero
-    if changes_with_distance(model, parameters, distances, likelihood.interferometers):
+    if changes_with(
+        model, parameters, "luminosity_distance", distances, likelihood.interferometers
+    ):
         raise InputError(
             f"bilby's distance marginalisation is wrong for {model.theory_name}, whose effect "
             f"changes with distance. {remedy}"
@@ -78,7 +81,7 @@ def _check_bands(model: Waveform, parameters: Columns, likelihood: Any, time: fl
         time = likelihood.priors["geocent_time"].rescale(0.5)
     until_end = network.start_time + network.duration - time
     binary, values = Binary.from_parameters(parameters), model.theory.own(parameters)
-    nulls = {parameter.name: parameter.null for parameter in model.theory.parameters}
+    nulls = model.theory.nulls
     for index, duration in list(enumerate(likelihood.durations))[1:]:
         band = (
             likelihood.fb_dfb[index][0] - likelihood.fb_dfb[index][1],

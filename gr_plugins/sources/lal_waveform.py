@@ -1,5 +1,6 @@
 """LAL's approximants as baselines, for black holes and for neutron stars."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..errors import InputError, suggestion
 from ..theories import Binary, Theory
 from ..theories.dispersion import MEGAPARSEC
 from . import phenom_p
-from .baseline import PIPE_SETTINGS, Baseline, Components, Harmonic, Settings
+from .baseline import PIPE_SETTINGS, Baseline, Components, Harmonic, Modes, Settings
 from .stationary_phase import inspiral_phase
 from .unwrap import unwrapped_phase, with_lead_in
 
@@ -60,6 +61,7 @@ def _to_end_of_band(frequency: Array, settings: Settings) -> Array:
 
 
 class BlackHoles(Baseline):
+    name = "binary_black_hole"
     arguments: tuple[str, ...] = (
         *("mass_1", "mass_2", "luminosity_distance", "a_1", "tilt_1", "phi_12"),
         *("a_2", "tilt_2", "phi_jl", "theta_jn", "phase"),
@@ -114,9 +116,8 @@ class BlackHoles(Baseline):
     def _body_parameters(self, binary: Binary) -> Columns:
         return {}
 
-    def harmonic(
-        self, frequency: Array, binary: Binary, lal_parameters: Columns, settings: Settings
-    ) -> Harmonic:
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+        binary, lal_parameters = Binary.from_parameters(columns), columns.get("lal", {})
         settings, family = self._filled(settings), self._family(settings)
         name = settings["waveform_approximant"]
         if family in _ALIGNED_TWINS:
@@ -130,8 +131,8 @@ class BlackHoles(Baseline):
         varying = lal_parameters | self._body_parameters(binary)
         setters = [_setter(key) for key in varying]
         masses = binary.mass_1 * lal.MSUN_SI, binary.mass_2 * lal.MSUN_SI
-        columns = np.broadcast_arrays(*masses, binary.chi_1, binary.chi_2, *varying.values())
-        rows = np.hstack(columns).tolist()
+        arrays = np.broadcast_arrays(*masses, binary.chi_1, binary.chi_2, *varying.values())
+        rows = np.hstack(arrays).tolist()
         strain = np.zeros((len(rows), len(dense)), complex)
         for index, (mass_1, mass_2, chi_1, chi_2, *values) in enumerate(rows):
             for setter, value in zip(setters, values, strict=True):
@@ -155,30 +156,39 @@ class BlackHoles(Baseline):
         phase = unwrapped_phase(np.log(dense), -np.angle(strain), strain != 0, chirp)
         return Harmonic(np.abs(strain[:, wanted]), phase[:, wanted], np.full(len(rows), np.inf))
 
+    def carried(self, frequency: Array, columns: Columns, settings: Settings, m: int) -> Harmonic:
+        """An odd m would show the phase's whole turns, so they are counted from the reference."""
+        if m % 2 == 0:
+            return super().carried(frequency, columns, settings, m)
+        reference = m / 2 * (self._filled(settings)["reference_frequency"] or 20.0)
+        bridge = np.geomspace(reference, frequency[0], 32 if reference < frequency[0] else 1)
+        grid = np.union1d(frequency, bridge)
+        chirp, at = super().carried(grid, columns, settings, m), np.searchsorted(grid, frequency)
+        turns = np.floor(chirp.phase[:, grid == reference] / (np.pi * m) + 0.1)
+        return replace(
+            chirp, amplitude=chirp.amplitude[:, at], phase=chirp.phase[:, at] - np.pi * m * turns
+        )
+
     def components(
-        self, frequency: Array, parameters: Columns, lal_parameters: Columns, settings: Settings
+        self, frequency: Array, columns: Columns, settings: Settings, modes: Modes
     ) -> Components:
-        harmonics, binary = self.harmonics(settings), Binary.from_parameters(parameters)
-        orders = tuple(self.orders(settings)[::2])
-        # Harmonic m passes through the frequency f when the dominant one is at 2f/m.
-        chirps = [
-            m / 2 * self.harmonic(2 * frequency / m, binary, lal_parameters, settings).phase
-            for m in orders
-        ]
-        phase = np.stack(chirps, axis=1)
+        if self.is_one_component(settings):
+            return super().components(frequency, columns, settings, modes)
+        chirps = {m: Baseline.carried(self, frequency, columns, settings, m) for _, m in modes}
+        phase = np.stack([chirps[m].phase for _, m in modes], axis=1)
         asked = _to_end_of_band(frequency, self._filled(settings))
-        columns = {k: parameters[k] for k in self.arguments if k != "phase"} | lal_parameters
-        strain = np.full((len(phase), len(orders), 2, len(asked)), np.nan, complex)
-        for index, row in enumerate(np.hstack(np.broadcast_arrays(*columns.values())).tolist()):
+        lal_parameters = columns.get("lal", {})
+        given = {key: columns[key] for key in self.arguments if key != "phase"} | lal_parameters
+        strain = np.full((len(phase), len(modes), 2, len(asked)), np.nan, complex)
+        for index, row in enumerate(np.hstack(np.broadcast_arrays(*given.values())).tolist()):
             if not np.isfinite(phase[index]).all():
                 continue
-            source = dict(zip(columns, row, strict=True)) | {"luminosity_distance": 1, "phase": 0.0}
+            source = dict(zip(given, row, strict=True)) | {"luminosity_distance": 1, "phase": 0.0}
             own = settings | {key: source.pop(key) for key in lal_parameters}
-            for n, m in enumerate(orders):
-                if h := self.polarizations(asked, source, own | harmonics[m], uniform=False):
+            for n, only in enumerate(modes.values()):
+                if h := self.polarizations(asked, source, own | only, uniform=False):
                     strain[index, n] = h["plus"], h["cross"]
-        envelope = strain[..., : len(frequency)] * np.exp(1j * phase)[:, :, None]
-        return Components(orders, envelope, phase)
+        return Components(strain[..., : len(frequency)] * np.exp(1j * phase)[:, :, None], phase)
 
     def band(self, settings: Settings) -> tuple[float, float]:
         settings = self._filled(settings)
@@ -193,7 +203,7 @@ class BlackHoles(Baseline):
             return {} if any(_ignores(self, "TaylorF2", key, True) for key in native) else native
         return native
 
-    def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:
+    def check(self, theory: Theory, point: Columns, settings: Settings, *, uniform: bool) -> None:
         approximant = self._approximant(settings)
         check_approximant(approximant)
         for key in settings.keys() - PIPE_SETTINGS - {"lal_waveform_dictionary"}:
@@ -214,42 +224,44 @@ class BlackHoles(Baseline):
                 raise InputError(
                     f"LAL's {approximant} ignores {theory.name}"
                     + " in relative binning and multibanding" * only
-                    + f". Use another approximant. {theory.name} is {theory.reference}."
+                    + ". Use another approximant."
+                    + f" {theory.name} is {theory.reference}." * bool(theory.reference)
                 )
         known = (*_ONLY_QUADRUPOLE, *_SEPARABLE_MODES)
-        if not (keys or theory.propagation or self._family(settings) in known):
+        alike = keys or (theory.propagation and not theory.defines("extra_polarisations"))
+        if not (alike or self._family(settings) in known):
             raise InputError(
                 f"{theory.name} changes each harmonic differently, which is not possible with "
                 f"{approximant}. Use one of {', '.join(known)}."
             )
 
-    def harmonics(self, settings: Settings) -> dict[int, Settings]:
+    def modes(self, settings: Settings, *, by_ell: bool = False) -> Modes:
         if self._family(settings) not in _SEPARABLE_MODES:
-            return {2: {}}
-        modes = settings.get("mode_array") or [(n, s * m) for n, m in _MODES for s in (1, -1)]
+            return {(2, 2): {}}
+        asked = settings.get("mode_array") or [(n, s * m) for n, m in _MODES for s in (1, -1)]
         if self._family(settings) == "IMRPhenomXPHM":  # it takes only positive m
-            modes = [mode for mode in modes if int(mode[1]) > 0]
-        return {
-            m: {"mode_array": [mode for mode in modes if abs(int(mode[1])) == m]}
-            for m in {abs(int(mode[1])) for mode in modes}
-        }
+            asked = [mode for mode in asked if int(mode[1]) > 0]
+        modes: Modes = {}
+        for mode in asked:
+            ell, m = int(mode[0]), abs(int(mode[1]))
+            key = ell if by_ell else max(m, 2), m
+            modes.setdefault(key, {"mode_array": []})["mode_array"].append(mode)
+        return dict(sorted(modes.items(), key=lambda item: (item[0] != (2, 2), item[0][1])))
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
         return self._family(settings) in _ONLY_QUADRUPOLE
 
-    def orders(self, settings: Settings) -> list[int]:
-        if self._family(settings) in ONE_HARMONIC:
-            return [2]
-        return sorted([*self.harmonics(settings)] * 2, key=lambda m: (m != 2, m))
+    def is_one_component(self, settings: Settings) -> bool:
+        return self._family(settings) in ONE_HARMONIC
 
     def without_shortcuts(self, settings: Settings) -> Settings:
         keys = "PhenomXHMThresholdMband", "PhenomXPHMThresholdMband"
         return dict.fromkeys(keys, 0.0) if self._family(settings) in _SEPARABLE_MODES else {}
 
-    def why_not_fast(self, settings: Settings) -> str | None:
+    def why_not_fast(self, point: Columns, settings: Settings) -> str | None:
         if self._family(settings) not in (known := (*ONE_HARMONIC, *_ALIGNED_TWINS)):
             return f"{self._approximant(settings)} is not one of {', '.join(known)}"
-        if 2 not in self.harmonics(settings):
+        if (2, 2) not in self.modes(settings, by_ell=True):
             return "mode_array leaves out the dominant harmonic"
         # The Phenom models have no such orders, but bilby starts them at a lower frequency.
         order = settings.get("pn_amplitude_order", 0)
@@ -261,6 +273,7 @@ class BlackHoles(Baseline):
 
 
 class NeutronStars(BlackHoles):
+    name = "binary_neutron_star"
     arguments = (*BlackHoles.arguments, "lambda_1", "lambda_2")
     # The second is a WaveformGenerator's default, and passes lambda_1 and lambda_2 through.
     conversions = (conversion.convert_to_lal_binary_neutron_star_parameters, *Baseline.conversions)
@@ -274,10 +287,10 @@ class NeutronStars(BlackHoles):
         quadrupoles = {"dQuadMon1": 0.0, "dQuadMon2": 0.0}
         return {"TidalLambda1": binary.lambda_1, "TidalLambda2": binary.lambda_2, **quadrupoles}
 
-    def check(self, theory: Theory, settings: Settings, *, uniform: bool) -> None:
+    def check(self, theory: Theory, point: Columns, settings: Settings, *, uniform: bool) -> None:
         if theory.black_holes_only:
             raise InputError(f"{theory.name} is a test of black holes. Use binary_black_hole.")
-        super().check(theory, settings, uniform=uniform)
+        super().check(theory, point, settings, uniform=uniform)
 
 
 @cache
@@ -286,6 +299,7 @@ def _ignores(baseline: BlackHoles, approximant: str, key: str, uniform: bool) ->
     frequency = np.arange(0 if uniform else 20, 1024.5, 0.5)
     binary = dict.fromkeys(baseline.arguments, 0.0) | {"luminosity_distance": 400.0}
     binary["mass_1"], binary["mass_2"] = baseline._example_masses
+    binary["a_1"], binary["a_2"] = 0.4, 0.3
     settings = {"waveform_approximant": approximant, "reference_frequency": 20.0}
     try:
         gr, changed = (

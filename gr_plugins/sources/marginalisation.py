@@ -47,14 +47,12 @@ def probe_draws(priors: PriorDict) -> Columns:
     return to_source_arguments(draw_unconstrained(priors, PROBES, np.random.default_rng(0)))
 
 
-def changes_with_distance(
-    model: Waveform, draws: Columns, distances: Array, network: InterferometerList
+def changes_with(
+    model: Waveform, draws: Columns, key: str, values: Array, network: InterferometerList
 ) -> bool:
-    """Whether the theory's effect on any of these binaries differs between the distances."""
+    """Whether the theory's effect on any of these binaries differs between these values."""
     frequency = probe_frequencies(network)
-    first, *others = (
-        model.change(frequency, draws | {"luminosity_distance": d}) for d in distances
-    )
+    first, *others = (model.effect(frequency, draws | {key: value}) for value in values)
     return not np.allclose(others, first, rtol=1e-12, atol=0, equal_nan=True)
 
 
@@ -63,7 +61,18 @@ def effect_depends_on_distance(
 ) -> bool:
     low, high = distance_range(priors)
     distances = np.geomspace(low, high, 4)
-    return changes_with_distance(model, probe_draws(priors), distances, network)
+    return changes_with(model, probe_draws(priors), "luminosity_distance", distances, network)
+
+
+def effect_depends_on_inclination(
+    model: Waveform, priors: PriorDict, network: InterferometerList
+) -> bool:
+    """Directly, or by telling the two helicities apart, or by an extra polarisation."""
+    draws = probe_draws(priors)
+    right, left = model.effect(probe_frequencies(network), draws)[:, :2].swapaxes(0, 1)
+    if model.extras or not np.array_equal(right, left, equal_nan=True):
+        return True
+    return changes_with(model, draws, "theta_jn", np.array([0, 0.7, 1.6, 2.9]), network)
 
 
 def source_frame_masses(priors: PriorDict) -> list[str]:
@@ -82,10 +91,11 @@ def bilby_may_marginalise(
     settings = exact.waveform_generator.waveform_arguments
     return {
         "phase": bool(whole_periods(priors.get("phase"), np.pi))
-        and model.baseline.phase_is_a_factor(settings)
+        and model.phase_is_a_factor(settings)
         and not constraints.involve(["phase"]),
         "time": "geocent_time" in free_keys(priors) and not constraints.involve(["geocent_time"]),
         "distance": distance_is_independent(priors)
+        and model.baseline.falls_with_distance()
         and not constraints.involve(["luminosity_distance"])
         and not effect_depends_on_distance(model, priors, exact.interferometers),
     }

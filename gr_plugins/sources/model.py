@@ -2,17 +2,27 @@
 
 from collections.abc import Callable
 from functools import cache
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, isfunction
 from typing import Any
+
+from bilby.gw.source import lal_binary_black_hole, lal_binary_neutron_star
 
 from ..arrays import Array
 from ..errors import InputError, suggestion
-from ..theories import get_theory, theory_names
+from ..theories import theory_names
+from ..theories.registry import GR
 from .guards import forget_last_call, guard
 from .waveform import BASELINES, Waveform
 
+_STOCK = {
+    lal_binary_black_hole: "binary_black_hole",
+    lal_binary_neutron_star: "binary_neutron_star",
+}
+
 
 class Model(Waveform):
+    """A theory on a baseline, as in ``Model("binary_black_hole", Mine)``."""
+
     @property
     def function(self) -> Callable[..., Any]:
         """The bilby source model."""
@@ -55,18 +65,22 @@ def find_model(path: str) -> Model:
             f"baseline is one of {', '.join(BASELINES)}."
             + (f" {suggestion(baseline, BASELINES)}" if path.startswith("gr_plugins") else "")
         )
-    return Model(baseline, get_theory(theory).name)
+    return Model(baseline, theory)
 
 
 def model_of(source_model: Any) -> Model:
-    """The model behind a source model, which may also be given by name."""
+    """The model behind a source model, which may also be given by name.
+
+    Any other function is a baseline of the user's own, under GR.
+    """
     if isinstance(source_model, str):
         return find_model(source_model)
     model = getattr(source_model, "model", source_model)
-    if not isinstance(model, Model):
-        name = getattr(source_model, "__name__", source_model)
-        raise InputError(f"{name} is not one of the source models in {__package__}. Use one.")
-    return model
+    if isinstance(model, Model):
+        return model
+    if not isfunction(source_model):
+        raise InputError(f"{source_model!r} is no source model. Use one in {__package__}.")
+    return Model(_STOCK.get(source_model, source_model), GR)
 
 
 def module_hooks(baseline: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -76,7 +90,7 @@ def module_hooks(baseline: str) -> tuple[Callable[[str], Any], Callable[[], list
         if name.startswith("_"):
             raise AttributeError(name)
         try:
-            return Model(baseline, get_theory(name).name).function
+            return Model(baseline, name).function
         except InputError as error:
             raise AttributeError(str(error)) from None
 

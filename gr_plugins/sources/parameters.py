@@ -123,6 +123,8 @@ def with_derived(columns: Columns, theory: Theory) -> Columns:
         # Given the first without the second, bilby would overwrite lambda_1 and lambda_2.
         derived["lambda_tilde"] = conversion.lambda_1_lambda_2_to_lambda_tilde(*tides)
         derived["delta_lambda_tilde"] = conversion.lambda_1_lambda_2_to_delta_lambda_tilde(*tides)
+    if theory.defines("valid"):
+        derived["valid"] = theory.valid(binary, **theory.own(columns)) * np.ones_like(redshift)
     return columns | {
         key: value
         for key, value in (derived | theory.derived(binary, **theory.own(columns))).items()

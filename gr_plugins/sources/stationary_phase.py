@@ -30,6 +30,7 @@ def inspiral_phase(frequency: Values, binary: Binary) -> Values:
 
 
 class StationaryPhase(Baseline):
+    name = "binary_black_hole_2pn"
     arguments = ("mass_1", "mass_2", "luminosity_distance", "theta_jn", "phase")
 
     def polarizations(
@@ -39,16 +40,15 @@ class StationaryPhase(Baseline):
         low, high = self.band(settings) if uniform else (0, np.inf)
         inside = (frequency > 0) & (frequency >= low)
         inside &= frequency <= min(high, isco_frequency(binary))
-        harmonic = self.harmonic(frequency[inside], binary, {}, settings)
+        harmonic = self.harmonic(frequency[inside], parameters, settings)
         strain = np.zeros(len(frequency), complex)
         strain[inside] = harmonic.amplitude * np.exp(2j * parameters["phase"] - 1j * harmonic.phase)
         strain /= binary.luminosity_distance
         cosine = np.cos(parameters["theta_jn"])
         return {"plus": strain * ((1 + cosine**2) / 2), "cross": strain * (-1j * cosine)}
 
-    def harmonic(
-        self, frequency: Array, binary: Binary, lal_parameters: Columns, settings: Settings
-    ) -> Harmonic:
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+        binary = Binary.from_parameters(columns)
         scale = np.sqrt(5 / 24) * np.pi ** (-2 / 3) * lal.C_SI / MEGAPARSEC
         amplitude = scale * binary.chirp_mass_seconds ** (5 / 6) * frequency ** (-7 / 6)
         phase = inspiral_phase(frequency, binary) + 3 * np.pi / 4  # π of this is h₀'s sign

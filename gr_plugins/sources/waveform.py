@@ -1,61 +1,109 @@
-"""Baseline × theory: the one piece of code behind every source model."""
+"""Baseline × theory: the one piece of code behind every source model.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+h = Σ over modes and helicities of h_GR × amplitude × exp(−i δΨ), plus any extra polarisations
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from ..arrays import Array, Columns, Values
-from ..errors import InputError
-from ..theories import Binary, Theory, get_theory
-from .baseline import Baseline, Components, Harmonic, Settings
+from ..errors import InputError, suggestion
+from ..theories import Binary, Mode, Theory, get_theory
+from ..theories.combined import change_of
+from ..theories.contract import POLARISATIONS, effect
+from ..theories.registry import TheoryLike
+from .baseline import Baseline, Components, Harmonic, Modes, Settings
 from .lal_waveform import BlackHoles, NeutronStars
+from .own_model import OwnModel
 from .parameters import TIDES
 from .stationary_phase import StationaryPhase, inspiral_phase, isco_frequency
 
+BASELINES = {each.name: each for each in (StationaryPhase(), BlackHoles(), NeutronStars())}
 _ROUNDING = 1e-6  # of a tidal deformability
-BASELINES: dict[str, Baseline] = {
-    "binary_black_hole_2pn": StationaryPhase(),
-    "binary_black_hole": BlackHoles(),
-    "binary_neutron_star": NeutronStars(),
-}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Waveform:
-    """A theory on a baseline, both given by name."""
+    baseline: Baseline
+    theory: Theory
 
-    baseline_name: str
-    theory_name: str
+    def __init__(self, baseline: str | Baseline | Callable[..., Any], theory: TheoryLike) -> None:
+        """The baseline is one of ours by name, or any bilby source model."""
+        if isinstance(baseline, str) and baseline not in BASELINES:
+            raise InputError(f"there is no baseline {baseline}. {suggestion(baseline, BASELINES)}")
+        if not isinstance(baseline, Baseline):
+            baseline = BASELINES[baseline] if isinstance(baseline, str) else OwnModel(baseline)
+        vars(self).update(baseline=baseline, theory=get_theory(theory))
+        for name in {*self.deviations} & {*self.baseline.arguments, "ra", "dec", "psi"}:
+            raise InputError(f"{name} is already a parameter of the source. Rename the theory's.")
 
     @property
-    def baseline(self) -> Baseline:
-        return BASELINES[self.baseline_name]
-
-    @property
-    def theory(self) -> Theory:
-        return get_theory(self.theory_name)
+    def theory_name(self) -> str:
+        return self.theory.name
 
     @property
     def path(self) -> str:
-        return f"{__package__}.{self.baseline_name}.{self.theory_name}"
+        package = f"{__package__}." * (self.baseline.name in BASELINES)
+        return f"{package}{self.baseline.name}.{self.theory_name}"
 
     @property
     def deviations(self) -> tuple[str, ...]:
+        """All of the theory's parameters."""
         return tuple(parameter.name for parameter in self.theory.parameters)
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        return self.baseline.arguments + self.deviations
+        return self.baseline.arguments + ("ra", "dec") * self.theory.uses_sky + self.deviations
 
-    def under(self, theory_name: str) -> Self:
-        return replace(self, theory_name=theory_name)
+    def under(self, theory: TheoryLike) -> Self:
+        return type(self)(self.baseline, theory)
+
+    @cached_property
+    def extras(self) -> list[tuple[str, int]]:
+        """The theory's extra polarisations, by name and m."""
+        binary, theory = Binary(20.0, 15.0, 400.0, ra=1.0, dec=0.5), self.theory
+        return list(theory.extra_polarisations(np.array([50.0]), binary, **theory.nulls))
+
+    @property
+    def polarisations(self) -> list[str]:
+        return list(dict.fromkeys([*POLARISATIONS[:2], *(name for name, _ in self.extras)]))
+
+    def modes(self, settings: Settings) -> Modes:
+        return self.baseline.modes(settings, by_ell=self.theory.defines("change"))
+
+    def orders(self, settings: Settings) -> list[int]:
+        """The m of each of the `components`, which run by harmonic and then by polarisation."""
+        harmonics = [m for _, m in (*self.modes(settings), *self.extras)]
+        return [m for m in harmonics for _ in self.polarisations]
+
+    def phase_is_a_factor(self, settings: Settings) -> bool:
+        return self.baseline.phase_is_a_factor(settings) and all(m == 2 for _, m in self.extras)
+
+    def check(self, parameters: Columns, settings: Settings, *, uniform: bool) -> None:
+        if "frequency_nodes_linear" in settings:
+            raise InputError("a reduced basis built for GR cannot hold these models. Use another.")
+        for part in self.theory.parts:
+            self.baseline.check(part, parameters, settings, uniform=uniform)
+            part.check(not self.phase_is_a_factor(settings), **part.own(parameters))
+
+    def _split(self, parameters: Columns, settings: Settings) -> tuple[Columns, list[Theory]]:
+        """What LAL is to apply, and the theories that are left for us."""
+        native: Columns = {}
+        ours = []
+        for part in self.theory.parts:
+            keys = self.baseline.lal_parameters(part, part.own(parameters), settings)
+            native |= keys
+            ours += [part] if part.parameters and not keys else []
+        return native, ours
 
     def polarizations(
         self, frequency: Array, parameters: Columns, settings: Settings
     ) -> dict[str, Array] | None:
-        """h₊ and h× of one binary, at the frequencies that bilby's likelihood asks for."""
+        """Of one binary, at the frequencies that bilby's likelihood asks for."""
         settings = dict(settings)
         edges = settings.pop("frequency_bin_edges", None)
         chosen = settings.pop("frequencies", None)  # multibanding
@@ -69,73 +117,84 @@ class Waveform:
         arguments = {name: parameters[name] for name in self.baseline.arguments}
         # bilby's conversions round a black hole's zero, and LAL would take it for a neutron star.
         arguments |= {k: 0.0 for k in TIDES if abs(arguments.get(k, 1)) < _ROUNDING}
-        binary = Binary.from_parameters(arguments)
-        generated = any(not part.propagation for part in ours)
-        total = {
-            "plus": np.zeros(len(frequency), complex),
-            "cross": np.zeros(len(frequency), complex),
-        }
-        for m, only in (self.baseline.harmonics(settings) if generated else {2: {}}).items():
+        alike = all(part.propagation and not part.defines("change") for part in ours)
+        total = {name: np.zeros(len(frequency), complex) for name in self.polarisations}
+        for mode, only in ({(2, 2): {}} if alike else self.modes(settings)).items():
             strain = self.baseline.polarizations(
                 frequency, arguments, settings | native | only, uniform=uniform
             )
             if strain is None or not ours:
                 return strain
             present = ((strain["plus"] != 0) | (strain["cross"] != 0)) & (frequency > 0)
-            phase, amplitude = _change(ours, frequency[present], binary, parameters, m)
-            factor = amplitude * np.exp(-1j * phase)
-            for name, polarization in total.items():
-                polarization[present] += strain[name][present] * factor
+            tensor = np.array([strain["plus"][present], strain["cross"][present]])
+            phase, tensor = _changed(ours, frequency[present], parameters | arguments, mode, tensor)
+            total["plus"][present] += tensor[0] * (factor := np.exp(-1j * phase))
+            total["cross"][present] += tensor[1] * factor
+        if self.extras:
+            low, high = self.baseline.band(settings) if uniform else (0, np.inf)
+            inside = (frequency > 0) & (frequency >= low) & (frequency <= high)
+            columns = self._as_columns(parameters | arguments)
+            for name, m, amplitude, phase in self._extra(frequency[inside], columns, settings):
+                turned = amplitude * np.exp(1j * (m * parameters["phase"] - phase))
+                total[name][inside] += turned[0] / parameters["luminosity_distance"]
         return total
-
-    def check(self, parameters: Columns, settings: Settings, *, uniform: bool) -> None:
-        if "frequency_nodes_linear" in settings:
-            raise InputError("a reduced basis built for GR cannot hold these models. Use another.")
-        for part in self.theory.parts:
-            self.baseline.check(part, settings, uniform=uniform)
-            part.check(not self.baseline.phase_is_a_factor(settings), **part.own(parameters))
-
-    def _split(self, parameters: Columns, settings: Settings) -> tuple[Columns, list[Theory]]:
-        """What LAL is to apply, and the theories that are left for us."""
-        native: Columns = {}
-        ours = []
-        for part in self.theory.parts:
-            keys = self.baseline.lal_parameters(part, part.own(parameters), settings)
-            native |= keys
-            ours += [part] if part.parameters and not keys else []
-        return native, ours
 
     def _as_columns(self, parameters: Columns) -> Columns:
         names = [name for name in self.arguments if name in parameters]
         arrays = np.broadcast_arrays(*(np.reshape(parameters[name], (-1, 1)) for name in names))
         return dict(zip(names, arrays, strict=True))
 
+    def _extra(
+        self, frequency: Array, columns: Columns, settings: Settings
+    ) -> list[tuple[str, int, Array, Array]]:
+        """Each extra polarisation's name, m, and amplitude and phase at 1 Mpc."""
+        binary, found = Binary.from_parameters(columns), []
+        changes = self.theory.extra_polarisations(frequency, binary, **self.theory.own(columns))
+        for (name, m), (phase, amplitude) in changes.items():
+            chirp = self.baseline.carried(frequency, columns, settings, m)
+            amplitude = amplitude * chirp.amplitude * (frequency <= chirp.last_frequency[:, None])
+            found.append((name, m, amplitude, chirp.phase + phase))
+        return found
+
     def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Harmonic:
-        """The dominant harmonic of many binaries. The distance matters only to the theory."""
+        """The dominant harmonic of many binaries, in the helicity that dominates each.
+
+        The distance matters only to the theory.
+        """
         columns = self._as_columns(parameters)
         binary = Binary.from_parameters(columns)
         native, ours = self._split(columns, settings)
-        gr = self.baseline.harmonic(frequency, binary, native, settings)
-        phase, amplitude = _change(ours, frequency, binary, columns, 2)
-        return Harmonic(gr.amplitude * amplitude, gr.phase + phase, gr.last_frequency)
+        gr = self.baseline.harmonic(frequency, columns | {"lal": native}, settings)
+        change = change_of(ours, frequency, binary, Mode(2, 2, 1), columns)
+        if self.theory.defines("change"):
+            left = change_of(ours, frequency, binary, Mode(2, 2, -1), columns)
+            pairs = zip(change, left, strict=True)
+            phase, amplitude = (np.where(np.cos(binary.theta_jn) >= 0, *pair) for pair in pairs)
+            change = phase, amplitude
+        return Harmonic(gr.amplitude * change[1], gr.phase + change[0], gr.last_frequency)
 
     def components(self, frequency: Array, parameters: Columns, settings: Settings) -> Components:
-        """Like `harmonic`, for signals that precess or have higher modes."""
-        columns = self._as_columns(parameters)
-        binary = Binary.from_parameters(columns)
+        """Like `harmonic`, for the whole signal at each binary's own inclination."""
+        columns, modes = self._as_columns(parameters), self.modes(settings)
         native, ours = self._split(columns, settings)
-        signal = self.baseline.components(frequency, columns, native, settings)
-        for index, m in enumerate(signal.orders):
-            phase, amplitude = _change(ours, frequency, binary, columns, m)
-            signal.phase[:, index] += phase
-            signal.envelope[:, index] *= np.atleast_2d(amplitude)[:, None]
-        return signal
+        gr = self.baseline.components(frequency, columns | {"lal": native}, settings, modes)
+        shape = len(gr.phase), len(modes) + len(self.extras)
+        envelope = np.zeros((*shape, len(self.polarisations), len(frequency)), complex)
+        phase = np.zeros((*shape, len(frequency)))
+        for index, mode in enumerate(modes):
+            tensor = gr.envelope[:, index].swapaxes(0, 1)
+            change, tensor = _changed(ours, frequency, columns, mode, tensor)
+            envelope[:, index, :2] = tensor.swapaxes(0, 1)
+            phase[:, index] = gr.phase[:, index] + change
+        extra = self._extra(frequency, columns, settings) if self.extras else []
+        for index, (name, _, amplitude, own) in enumerate(extra, start=len(modes)):
+            envelope[:, index, self.polarisations.index(name)], phase[:, index] = amplitude, own
+        return Components(envelope, phase)
 
-    def change(self, frequency: Array, parameters: Columns) -> Array:
-        """δΨ and the amplitude factor, stacked. Frequencies are a column, and binaries a row."""
+    def effect(self, frequency: Array, parameters: Columns) -> Array:
+        """All that the theory changes, as `contract.effect` gives it."""
         binary = Binary.from_parameters(parameters)
-        changes = _change(self.theory.parts, frequency, binary, parameters, 2)
-        return np.array(np.broadcast_arrays(*changes, frequency, binary.mass_1)[:2])
+        return effect(self.theory, frequency, binary, self.theory.own(parameters))
 
     def arrival_times(self, low: float, high: float, binary: Binary, values: Columns) -> Array:
         """When frequencies across a band arrive, in seconds after the GR coalescence.
@@ -146,19 +205,27 @@ class Waveform:
         frequency = np.geomspace(low, end, 32)
 
         def phase(f: Array) -> Array:
-            return inspiral_phase(f, binary) + self.theory.phase(f, binary, **values)
+            change = self.theory.change(f, binary, Mode(2, 2, 1), **values)
+            return inspiral_phase(f, binary) + change[0]
 
         step = 1e-6 * frequency
         return (phase(frequency + step) - phase(frequency - step)) / (4 * np.pi * step)
 
 
-def _change(
-    theories: Sequence[Theory], frequency: Array, binary: Binary, parameters: Columns, m: int
-) -> tuple[Values, Values]:
-    """δΨ and the amplitude factor of harmonic m. An effect at the source gives (m/2) δΨ(2f/m)."""
-    phase, amplitude = 0.0, 1.0
-    for theory in theories:
-        ratio, values = 1 if theory.propagation else m / 2, theory.own(parameters)
-        phase = phase + ratio * theory.phase(frequency / ratio, binary, **values)
-        amplitude = amplitude * theory.amplitude(frequency / ratio, binary, **values)
-    return phase, amplitude
+def _changed(
+    theories: Sequence[Theory],
+    frequency: Array,
+    columns: Columns,
+    mode: tuple[int, int],
+    tensor: Array,
+) -> tuple[Values, Array]:
+    """The two helicities' mean δΨ, and h₊ and h× with all the rest of the change."""
+    binary = Binary.from_parameters(columns)
+    phase, amplitude = change_of(theories, frequency, binary, Mode(*mode, 1), columns)
+    if not any(theory.defines("change") for theory in theories):
+        return phase, tensor * amplitude
+    left_phase, left_amplitude = change_of(theories, frequency, binary, Mode(*mode, -1), columns)
+    half_apart = np.exp(0.5j * (left_phase - phase))
+    right = (tensor[0] + 1j * tensor[1]) / 2 * amplitude * half_apart
+    left = (tensor[0] - 1j * tensor[1]) / 2 * left_amplitude / half_apart
+    return (phase + left_phase) / 2, np.array([right + left, -1j * (right - left)])

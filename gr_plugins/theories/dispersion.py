@@ -35,6 +35,7 @@ class MassiveGraviton(Theory):
 
     parameters = (Parameter("lambda_g", InverseWavelength(), "m", r"\lambda_g", power=-2),)
     reference = "Del Pozzo, Veitch and Vecchio, arXiv:1101.1391"
+    units = {"graviton_mass": "eV", "graviton_beta": "Hz"}  # noqa: RUF012
     propagation = True
 
     def phase(self, frequency: Values, binary: Binary, lambda_g: Values) -> Values:

@@ -47,9 +47,6 @@ class PhenomCoefficient(Theory):
         self.parameters = (Parameter(name, Uniform(-reach, reach, name), latex=latex),)
         self.reference, self._lal_key = reference, lal_key
 
-    def phase(self, frequency: Values, binary: Binary, **values: Values) -> Values:
-        return 0.0  # only LAL knows it
-
     def lal_parameters(self, **values: Values) -> Columns:
         return {self._lal_key: values[self.parameters[0].name]}
 

@@ -48,7 +48,8 @@ class GaussBonnet(Theory):
         δΨ = −(5/7168) ζ (m₁²s₂ − m₂²s₁)² / (M⁴ η^(18/5)) u⁻⁷,    ζ = 16π α² / M⁴
 
     ζ has the source-frame mass. A hole's scalar charge goes as s = 2(√(1−χ²) − 1 + χ²)/χ². This is
-    the leading order in the coupling, so it needs √α well below the lighter hole's GM/c².
+    the leading order in the coupling, valid for √α below half the lighter hole's GM/c²
+    (arXiv:2104.11189).
     """
 
     parameters = (
@@ -64,6 +65,10 @@ class GaussBonnet(Theory):
         dipole = (binary.mass_1**2 * s_2 - binary.mass_2**2 * s_1) / total**2
         zeta = self.derived(binary, sqrt_alpha_gb)["zeta_gb"]
         return -5 / 7168 * zeta * dipole**2 / binary.eta**3.6 / _u(frequency, binary) ** 7
+
+    def valid(self, binary: Binary, sqrt_alpha_gb: Values) -> Values:
+        lighter = np.minimum(binary.mass_1, binary.mass_2) / (1 + binary.redshift)
+        return np.abs(sqrt_alpha_gb) < lighter * lal.MRSUN_SI / 1000 / 2
 
     def derived(self, binary: Binary, sqrt_alpha_gb: Values) -> Columns:
         mass_in_km = binary.total_mass_seconds / (1 + binary.redshift) * lal.C_SI / 1000

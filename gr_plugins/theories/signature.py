@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array, Columns
 from .base import Binary, Parameter, Theory
+from .contract import effect
 
 _BITS = 16  # kept of each number's 53, so that another machine's last bits do not matter
 _FREQUENCY = np.geomspace(1.1, 8300, 256)
@@ -34,6 +35,8 @@ def signature(theory: Theory) -> str:
         lambda f, binary, values: theory.lal_parameters(**values),
         lambda f, binary, values: theory.derived(binary, **values),
     ]
+    if theory.defines("change") or theory.defines("extra_polarisations"):
+        methods.append(lambda f, binary, values: {"all": effect(theory, f, binary, values)})
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for parameter in theory.parameters:
             prior = parameter.default_prior
@@ -51,7 +54,9 @@ def _binaries(rows: Any) -> Binary:
     mass, ratio, distance, chi_1, chi_2, tide_1, tide_2, _ = _UNIT[:, rows, None]
     mass_1, tides = 0.5 * 4000**mass, 5000.0 * (rows[:, None] % 2)
     spins = 0.99 * (2 * chi_1 - 1), 0.99 * (2 * chi_2 - 1)
-    return Binary(mass_1, mass_1 / 30**ratio, 1e5**distance, *spins, tides * tide_1, tides * tide_2)
+    angles = np.pi * tide_1, 2 * np.pi * tide_2, 3 * (ratio - 0.5)
+    masses = mass_1, mass_1 / 30**ratio
+    return Binary(*masses, 1e5**distance, *spins, tides * tide_1, tides * tide_2, *angles)
 
 
 def _spread(parameter: Parameter) -> Array:
@@ -64,7 +69,7 @@ def _spread(parameter: Parameter) -> Array:
 
 def _values(theory: Theory) -> Iterator[Columns]:
     """Each deviation alone, all of them together, and those at a range of each setting."""
-    nulls = {parameter.name: parameter.null for parameter in theory.parameters}
+    nulls = theory.nulls
     spread = {p.name: _spread(p) for p in theory.parameters if not p.setting}
     yield nulls
     yield from (nulls | {name: values} for name, values in spread.items())

@@ -69,9 +69,10 @@ class ExtrinsicSpace:
 
         self.phase_period = 2 * np.pi if np.ptp(orders) else np.pi
         self.integrates_phase = bool(whole_periods(priors["phase"], self.phase_period))
+        self._polarisations = problem.model.polarisations
         alike = (
             self.integrates_phase
-            and not np.ptp(orders)
+            and not (np.ptp(orders) or problem.model.extras)
             and not problem.constraints.involve(["psi"])
         )
         self.psi_copies = max(alike * whole_periods(priors["psi"], PSI_PERIOD), 1)
@@ -79,7 +80,13 @@ class ExtrinsicSpace:
         if self.psi_copies > 1:
             self.priors["psi"] = Uniform(priors["psi"].minimum, priors["psi"].minimum + PSI_PERIOD)
         inclination = INCLINATIONS if len(orders) == 1 else ()
-        angles = [*self._sky, *inclination, "psi", *(() if self.integrates_phase else ("phase",))]
+        self.sky_by_template = problem.model.theory.uses_sky
+        angles = [
+            *self._sky * (not self.sky_by_template),
+            *inclination,
+            "psi",
+            *(() if self.integrates_phase else ("phase",)),
+        ]
         self.keys = [key for key in angles if key in free_keys(priors)]
         self.dimension = len(self.keys)
         self._turn = None
@@ -124,6 +131,17 @@ class ExtrinsicSpace:
             columns[key] = self.priors[key].rescale(points[:, index])
         return columns
 
+    def _other_patterns(self, circular: Array, toward: Array) -> dict[str, Array]:
+        """The antenna patterns that GR lacks, in bilby's conventions (arXiv:0903.0528)."""
+        across, along = self._tensors @ circular, self._tensors @ toward
+        vector = 2 * np.einsum("din,in->nd", across, toward)
+        return {
+            "breathing": np.einsum("din,in->nd", across, circular.conj()).real,
+            "longitudinal": np.einsum("din,in->nd", along, toward),
+            "x": vector.real,
+            "y": vector.imag,
+        }
+
     def phase_factor(self, phase: Array) -> Array:
         """exp(imφ), by source and then as in `Response.factor`."""
         return np.repeat(np.exp(1j * np.outer(phase, self._orders)), len(self._places), axis=1)
@@ -151,7 +169,11 @@ class ExtrinsicSpace:
             cosine = (columns[key] if key in columns else np.cos(columns["theta_jn"]))[:, None]
             factor = pattern.real * (1 + cosine**2) / 2 - 1j * pattern.imag * cosine
         else:
-            factor = np.hstack([pattern.real, pattern.imag] * (len(self._orders) // 2)) + 0j
+            patterns = {"plus": pattern.real, "cross": pattern.imag}
+            if len(self._polarisations) > len(patterns):
+                patterns |= self._other_patterns(circular * np.exp(-1j * columns["psi"]), toward)
+            each = [patterns[name] for name in self._polarisations]
+            factor = np.hstack(each * (len(self._orders) // len(each))) + 0j
         if not self.integrates_phase:
             factor *= self.phase_factor(columns["phase"])
         delay = toward.T @ (self._clock - self._places).T

@@ -9,6 +9,7 @@ from bilby.core.prior import Prior
 from ...arrays import Array, Columns
 from ...problem.problem import Problem
 from ...sources.baseline import Components, Harmonic
+from ...sources.marginalisation import effect_depends_on_inclination
 from .calibration import Calibration
 from .intrinsic import IntrinsicSpace
 
@@ -23,8 +24,11 @@ class Templates:
 
     @classmethod
     def of(cls, problem: Problem) -> Templates:
-        orders = np.array(problem.model.baseline.orders(problem.settings))
-        intrinsic = IntrinsicSpace(problem, multi_component=len(orders) > 1)
+        model, settings = problem.model, problem.settings
+        turns = effect_depends_on_inclination(model, problem.priors, problem.network)
+        one = model.baseline.is_one_component(settings) and not (turns or model.theory.uses_sky)
+        orders = np.array([2] if one else model.orders(settings))
+        intrinsic = IntrinsicSpace(problem, multi_component=not one, turns=turns)
         return cls(problem, orders, intrinsic, Calibration(problem.network, problem.priors))
 
     @property

@@ -27,8 +27,8 @@ def assemble(
     )
     if likelihood.intrinsic.integrates_distance:
         columns["luminosity_distance"] = distance
-    if likelihood.intrinsic.deviation:
-        columns[likelihood.intrinsic.deviation.parameter.name] = deviation
+    for index, each in enumerate(likelihood.intrinsic.deviations):
+        columns[each.parameter.name] = deviation[:, index]
     return columns
 
 
@@ -91,6 +91,6 @@ def as_table(likelihood: MarginalLikelihood, completed: Columns) -> pd.DataFrame
     keys = free_keys(likelihood.problem.priors)
     ln_prior = sum(ln_prob(likelihood.problem.priors[key], completed[key]) for key in keys)
     columns = with_derived(completed, likelihood.problem.model.theory) | {"log_prior": ln_prior}
-    if likelihood.intrinsic.deviation and likelihood.intrinsic.deviation.coupled:
-        del columns[likelihood.intrinsic.deviation.name]
+    for deviation in (each for each in likelihood.intrinsic.deviations if each.coupled):
+        del columns[deviation.name]
     return as_posterior(columns)

@@ -33,7 +33,7 @@ class ComponentFilter:
         envelope = np.where(failed[:, None, None, None], 0, signal.envelope / STRAIN)
         phase = np.where(failed[:, None, None], 0, signal.phase)
         factors = np.ones((count, detectors, nodes)) if calibration is None else calibration
-        chirps = np.repeat(phase, 2, axis=1).reshape(-1, nodes)
+        chirps = np.repeat(phase, envelope.shape[2], axis=1).reshape(-1, nodes)
         seen = envelope.reshape(count, -1, 1, nodes) * factors[:, None]
         series = self._filter(
             Harmonic(np.full(chirps.shape, STRAIN), chirps, np.full(len(chirps), np.inf)),
@@ -65,7 +65,7 @@ class ComponentFilter:
         weights *= np.abs(factors[:, None, None]) ** 2
         weighted = (weights[:, :, :, None] * envelope).reshape(detectors, harmonics, -1, nodes)
         gram = envelope.conj() @ weighted.transpose(0, 1, 3, 2)
-        return gram.reshape(detectors, 2 * harmonics, 2 * harmonics)
+        return gram.reshape(detectors, harmonics * envelope.shape[1], -1)
 
 
 def envelope_error(signal: Components, weights: Array) -> float:

@@ -23,8 +23,8 @@ _PILOT_TERMS = 48
 class ExtrinsicDraws:
     """A few sets of extrinsic parameters for each template, drawn by their likelihood.
 
-    A template's weights add up to its marginal likelihood, times the user's prior on the deviation
-    over the sampler's. `ln_bare_weight` leaves the user's prior out.
+    A template's weights add up to its marginal likelihood, times the user's priors on deviations
+    over the sampler's. `ln_bare_weight` leaves the user's priors out.
     """
 
     angles: Array
@@ -52,20 +52,48 @@ def extrinsic_samples(
     likelihood: MarginalLikelihood, points: Array, ln_weight: Array, rng: np.random.Generator
 ) -> ExtrinsicSamples:
     """From angles, and the ln of their weights."""
-    response = likelihood.extrinsic.response(likelihood.extrinsic.parameters(points), len(points))
+    angles = {"ra": 0.0, "dec": 0.0} if likelihood.extrinsic.sky_by_template else {}
+    angles |= likelihood.extrinsic.parameters(points)
+    ln_distance = likelihood.distances.rescale(rng.random(len(points)))
+    return ExtrinsicSamples(points, _rows(likelihood, angles, ln_weight, ln_distance))
+
+
+def _rows(
+    likelihood: MarginalLikelihood, angles: Columns, ln_weight: Array, ln_distance: Array
+) -> coherent_sum.ExtrinsicRows:
+    response = likelihood.extrinsic.response(angles, len(ln_weight))
     reference = response.delay[:, likelihood.reference]
     delay = response.delay - reference[:, None]
     carrier = np.tile(
         np.exp(2j * np.pi * likelihood.filter.carrier * delay), len(likelihood.templates.orders)
     )
-    rows = coherent_sum.ExtrinsicRows(
+    return coherent_sum.ExtrinsicRows(
         np.ascontiguousarray(response.factor.conj() * carrier),
         np.ascontiguousarray(delay / likelihood.filter.step),
         -reference / likelihood.filter.step,
         ln_weight,
-        likelihood.distances.rescale(rng.random(len(points))),
+        ln_distance,
     )
-    return ExtrinsicSamples(points, rows)
+
+
+def _rows_for(
+    likelihood: MarginalLikelihood,
+    sample: ExtrinsicSamples,
+    sky: Columns,
+    offsets: Array,
+    count: int,
+) -> tuple[coherent_sum.ExtrinsicRows, Array, Array]:
+    """The rows that some templates use, where each starts, and the sample's row behind each.
+
+    If templates have their own `sky`, each gets its own copy of its rows, turned to there.
+    """
+    if not likelihood.extrinsic.sky_by_template:
+        return sample.rows, offsets, np.arange(len(sample.points))
+    shared = (offsets[:, None] + np.arange(count)).ravel() % len(sample.points)
+    angles = likelihood.extrinsic.parameters(sample.points[shared])
+    angles |= {key: np.repeat(column, count) for key, column in sky.items()}
+    rows = _rows(likelihood, angles, sample.rows.ln_weight[shared], sample.rows.ln_distance[shared])
+    return rows, count * np.arange(len(offsets)), shared
 
 
 def _distance_ranges(likelihood: MarginalLikelihood, columns: Columns, size: int) -> Array:
@@ -73,9 +101,12 @@ def _distance_ranges(likelihood: MarginalLikelihood, columns: Columns, size: int
     space, grid = likelihood.intrinsic, np.exp(likelihood.distances.edges[::16])
     if not space.integrates_distance:
         return np.full((2, size), space.distance(columns), float).T.copy()
-    if space.deviation and space.deviation.coupled:
-        return space.deviation.allowed_distances(columns[space.deviation.name], grid)
-    return np.tile(grid[[0, -1]], (size, 1))
+    ranges = [np.tile(grid[[0, -1]], (size, 1))]
+    ranges += [d.allowed_distances(columns[d.name], grid) for d in space.deviations if d.coupled]
+    near, far = np.transpose(ranges, (2, 0, 1))
+    nearest, furthest = near.max(axis=0), far.min(axis=0)
+    # Where two deviations allow no distance, any will do: the weights are zero.
+    return np.where((nearest < furthest)[:, None], np.column_stack([nearest, furthest]), ranges[0])
 
 
 def terms(
@@ -104,26 +135,29 @@ def terms(
     cell = max(np.ptp(distances.edges) / len(distances.masses), 1e-300)
     prior = coherent_sum.DistancePrior(distances.edges[0], cell, distances.masses / cell)
 
-    def draw(series: Series, time_series: tuple[Array, Array], reach: Array, count: int) -> Any:
-        return coherent_sum.terms(
-            *(series.coefficients, series.gram, *time_series, orders, reach),
-            *(rng.integers(len(sample.points), size=len(reach)), counts.candidates),
-            *(sample.rows, window, prior),
-            rng.random((len(reach), count, 4 if np.ptp(orders) else 3)),
+    def draw(series: Series, time_series: tuple[Array, Array], part: slice, count: int) -> Any:
+        offsets = rng.integers(len(sample.points), size=len(reach[part]))
+        sky = {key: columns[key][part] for key in ("ra", "dec") if key in columns}
+        rows, offsets, shared = _rows_for(likelihood, sample, sky, offsets, count)
+        ln_terms, used, *drawn = coherent_sum.terms(
+            *(series.coefficients, series.gram, *time_series, orders, reach[part]),
+            *(offsets, counts.candidates, rows, window, prior),
+            rng.random((len(offsets), count, 4 if np.ptp(orders) else 3)),
         )
+        return ln_terms, rows, used, shared[used], *drawn
 
-    for rows, series in likelihood.series(columns, size):
+    for part, series in likelihood.series(columns, size):
         time_series = series.coefficients, series.sigma_squared
         if likelihood.templates.multi_component:
             # A template's first component can peak well away from the signal that a detector sees.
-            ln_terms, used, times, _ = draw(series, time_series, reach[rows], _PILOT_TERMS)
+            ln_terms, rows, used, _, times, _ = draw(series, time_series, part, _PILOT_TERMS)
             best = np.arange(len(used)), ln_terms.argmax(axis=1)
-            factor, delay, clock = (each[used[best]] for each in sample.rows[:3])
+            factor, delay, clock = (each[used[best]] for each in rows[:3])
             arrivals = (times[best] - clock)[:, None] + delay
             time_series = as_seen(series.coefficients, series.gram, orders, factor, arrivals)
-        ln_terms, *drawn = draw(series, time_series, reach[rows], counts.terms)
+        ln_terms, _, _, *drawn = draw(series, time_series, part, counts.terms)
         ln_terms[series.failed] = -np.inf
-        yield rows, ln_terms, *drawn
+        yield part, ln_terms, *drawn
 
 
 def marginalise(
@@ -149,23 +183,28 @@ def marginalise(
     time = np.clip(time, *likelihood.extrinsic.time_range)
 
     ln_bare = np.repeat(ln_likelihood[:, None] - np.log(draws), draws, axis=1)
-    ln_weight, value = ln_bare, np.zeros((size, draws))
     time_prior = likelihood.problem.priors[likelihood.extrinsic.time_key]
     if not (time_prior.is_fixed or type(time_prior) is Uniform):
         ln_bare += ln_prob(time_prior, time) + np.log(np.ptp(likelihood.extrinsic.time_range))
-    deviation = likelihood.intrinsic.deviation
-    if deviation:
+    deviations = likelihood.intrinsic.deviations
+    value, ln_prior = np.empty((size, draws, len(deviations))), np.zeros((size, draws))
+    for index, deviation in enumerate(deviations):
         effective, scale = columns[deviation.name], deviation.scale(distance)
-        value = effective[:, None] / scale
+        value[..., index] = effective[:, None] / scale
         ln_bare -= ln_prob(deviation.prior, effective)[:, None] + np.log(scale)
+        ln_prior += ln_prob(deviation.true_prior, value[..., index])
     if likelihood.templates.late_constraints:
         repeated = {key: np.repeat(column, draws) for key, column in columns.items()}
-        flat = sample.points[row.ravel()], time.ravel(), distance.ravel(), value.ravel()
+        flat = (
+            sample.points[row.ravel()],
+            time.ravel(),
+            distance.ravel(),
+            value.reshape(size * draws, len(deviations)),
+        )
         whole = assemble(likelihood, repeated, *flat)
         allowed = likelihood.problem.constraints.allow(whole, likelihood.templates.late_constraints)
         ln_bare[~allowed.reshape(-1, draws)] = -np.inf
-    if deviation:
-        ln_weight = ln_bare + ln_prob(deviation.true_prior, value)
+    ln_weight = ln_bare + ln_prior
     concentration = np.einsum("ik,ik->i", shares, shares)
     picked = sample.points[row], time, distance, value
     return ExtrinsicDraws(*picked, ln_bare, ln_weight, ln_likelihood, concentration), shares, used

@@ -93,8 +93,8 @@ def first_angles(
     return proposal
 
 
-def ln_design_weights(samples: Samples, has_deviation: bool) -> Array:
-    """Weights toward the posterior, blended with a flatter spread of the deviation.
+def ln_design_weights(samples: Samples) -> Array:
+    """Weights toward the posterior, blended with a flatter spread of each deviation.
 
     That spread is what lets a finished run answer for other priors. It also pulls the proposal
     along any ridge, however little of the posterior lies there so far.
@@ -104,20 +104,20 @@ def ln_design_weights(samples: Samples, has_deviation: bool) -> Array:
     near = np.flatnonzero(
         ln_likelihood > np.max(ln_likelihood, initial=-1e300) - tuning.TAIL_DEPTH - 5
     )
-    if has_deviation and len(near) >= 100:
-        near = near[np.argsort(samples.points[near, 0])]
+    if (count := samples.ln_flat_weights.shape[1]) and len(near) >= 100:
         posterior *= 1 - tuning.TAIL_SHARE
-        posterior[near] += tuning.TAIL_SHARE * _flattened(
-            samples.points[near, 0], samples.ln_flat_weights[near]
-        )
+        for index in range(count):
+            near = near[np.argsort(samples.points[near, index])]
+            flat = _flattened(samples.points[near, index], samples.ln_flat_weights[near, index])
+            posterior[near] += tuning.TAIL_SHARE / count * flat
     with np.errstate(divide="ignore"):
         return np.log(posterior)
 
 
-def _flattened(strength: Array, ln_weights: Array) -> Array:
+def _flattened(coefficient: Array, ln_weights: Array) -> Array:
     """Reweights sorted samples of a likelihood so that it falls as a power, not exponentially."""
-    groups = np.array_split(np.arange(len(strength)), min(30, len(strength) // 25))
-    edges = strength[[group[0] for group in groups] + [-1]]
+    groups = np.array_split(np.arange(len(coefficient)), min(30, len(coefficient) // 25))
+    edges = coefficient[[group[0] for group in groups] + [-1]]
     widths = np.diff(edges) + 1e-300
     ln_masses = np.array([ln_sum(ln_weights[group]) for group in groups])
     depth = np.max(ln_masses - np.log(widths)) - (ln_masses - np.log(widths))
@@ -138,24 +138,24 @@ def refit(
 ) -> Proposals:
     """Better proposals, from the samples of some rounds."""
     space, fisher = likelihood.intrinsic, proposals.fisher
-    joined, has_deviation = Samples.join(rounds), space.deviation is not None
+    joined = Samples.join(rounds)
     usable = np.isfinite(joined.draws.ln_likelihood).sum()
     if likelihood.templates.multi_component and usable:
         # In so many dimensions a few weights always stand out. They mark what has been missed.
-        ln_weights = capped(ln_design_weights(joined, has_deviation), int(np.sqrt(usable) / 3) + 1)
+        ln_weights = capped(ln_design_weights(joined), int(np.sqrt(usable) / 3) + 1)
     else:
-        designs = [ln_design_weights(samples, has_deviation) for samples in rounds]
+        designs = [ln_design_weights(samples) for samples in rounds]
         ln_weights = np.concatenate([w + np.log(effective_size(w) + 1e-300) for w in designs])
     if np.isfinite(ln_weights).sum() < 50:
         return proposals
 
     templates = proposals.templates
     if fisher is not None:
-        resolution = fisher.resolution if space.deviation else 0
+        resolution = fisher.resolution if space.deviations else 0
         mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng, resolution)
         parts: list[Density] = [fisher.gaussians, mixture]
         floors = [0.03, 0.02, 0.5]
-        if space.deviation:
+        if space.deviations:
             # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
             histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation_histogram
             parts += [ConditionalMixture(histogram, mixture) for histogram in histograms]

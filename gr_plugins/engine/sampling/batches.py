@@ -48,7 +48,7 @@ class Samples:
     calibration: Array
     ln_prior_ratio: Array
     ln_flat_weights: Array
-    """The templates' weights under a prior that is flat in the deviation's coordinate."""
+    """By template and deviation, the weight under a prior that is flat in that coordinate."""
     draws: ExtrinsicDraws
     ln_shared_squares: float
     """ln Σ (the weight that one row of a sample carries)². The samples' noise is shared."""
@@ -92,7 +92,12 @@ class Samples:
         variance = counts.terms * concentration / (1 - concentration)  # relative, of one term
         terms = max(np.sqrt(likelihood.preset.template_cost * variance), 1.5 * variance)
         detectors = len(likelihood.problem.network)
-        if terms > 120 and counts.candidates == 1 and detectors > 1:
+        if (
+            terms > 120
+            and counts.candidates == 1
+            and detectors > 1
+            and not likelihood.extrinsic.sky_by_template
+        ):
             return SampleCounts(counts.terms, 8 if detectors == 2 else 32)
         return SampleCounts(
             int(np.clip(terms, 32, min(4 * counts.terms, tuning.MOST_TERMS))), counts.candidates
@@ -143,9 +148,8 @@ def _batch(
     ln_weights = ln_ratio + ln_sum(draws.ln_weight, axis=1)
     carried = np.bincount(used.ravel(), (normalised(ln_weights)[:, None] * shares).ravel())
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
-    ln_flat = ln_ratio + draws.ln_likelihood
-    if likelihood.intrinsic.deviation:
-        ln_flat -= likelihood.intrinsic.ln_deviation_density(points, columns)
+    ln_flat = (ln_ratio + draws.ln_likelihood)[:, None]
+    ln_flat = ln_flat - likelihood.intrinsic.ln_deviation_densities(points, columns)
     return Samples(tuning.BATCH, points, calibration, ln_ratio, ln_flat, draws, ln_squares)
 
 

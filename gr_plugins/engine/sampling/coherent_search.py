@@ -65,7 +65,7 @@ class ComponentSearch(CoherentSearch):
         steps, moved = self._neighbours(points, _STEP)
         nodes, weights = self._likelihood.filter.nodes, self._likelihood.filter.node_weights
         signal = self._likelihood.templates.components(moved, nodes)
-        shape = count, dimension + 1, len(signal.orders), -1, len(nodes)
+        shape = count, dimension + 1, signal.phase.shape[1], -1, len(nodes)
         envelope, phase = signal.envelope.reshape(shape) * weights**0.5, signal.phase.reshape(shape)
         own = np.nan_to_num(envelope[:, -1:])
         slopes = np.nan_to_num(envelope - own - 1j * own * (phase - phase[:, -1:]))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
-from ...theories import Binary
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 
 _BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
@@ -31,15 +30,17 @@ class OutsideFit:
 def _incoherent_ln_likelihood(likelihood: MarginalLikelihood, points: Array) -> Array:
     ln_mass, q, spin = points.T[..., None]
     heavier = np.exp(ln_mass) * (1 + q) ** 0.2 / q**0.6
-    binary = Binary(heavier, q * heavier, 1.0, spin, spin)
+    binary = {"mass_1": heavier, "mass_2": q * heavier, "chi_1": spin, "chi_2": spin}
     nodes, baseline = likelihood.filter.nodes, likelihood.problem.model.baseline
-    harmonic = baseline.harmonic(nodes, binary, {}, likelihood.problem.settings)
+    harmonic = baseline.harmonic(
+        nodes, binary | {"luminosity_distance": 1.0}, likelihood.problem.settings
+    )
     return likelihood.filter(harmonic).incoherent_ln_likelihood(likelihood.extrinsic.coincidence)
 
 
 def look_outside(likelihood: MarginalLikelihood) -> OutsideFit | None:
-    """None for neutron stars, whose waveforms do not reach such masses."""
-    if "lambda_1" in likelihood.problem.model.arguments:
+    """None for neutron stars and a user's own model, which need not reach such masses."""
+    if not likelihood.problem.model.baseline.name.startswith("binary_black_hole"):
         return None
     rng = np.random.default_rng(0)
     points = rng.uniform(_CORNERS[0], _CORNERS[1], (256, 3))

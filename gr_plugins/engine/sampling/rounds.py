@@ -78,7 +78,7 @@ class Rounds:
             self.progress("adapting", 0.5 - 0.3 * 0.7**index)
             drawn = self._draw(tuning.ROUND * (1 + index // 6))
             rounds = [*rounds[-3:], drawn]
-            design = ln_design_weights(drawn, self.likelihood.intrinsic.deviation is not None)
+            design = ln_design_weights(drawn)
             scores.append(min(drawn.effective_size, 2 * effective_size(design)) / drawn.drawn)
             self._refit(rounds)
             # Later rounds ask for less: a hard posterior is better sampled at length than refitted.

@@ -186,7 +186,7 @@ class Search:
 
     def with_any_orientation(self, peaks: Peaks) -> Peaks:
         """From the prior, since the climbers only wandered in those coordinates."""
-        if not (free := self._space.is_orientation).any():
+        if not (free := self._space.leaves_chirp).any():
             return peaks
         draws = self._space.draw(len(peaks.points), self._rng)
         return replace(peaks, points=np.where(free, draws, peaks.points))

@@ -27,7 +27,7 @@ def from_gr(
 ) -> Density | None:
     """None if GR's posterior is no guide, as when the theory fits far better."""
     space = likelihood.intrinsic
-    if space.deviation is None or space.dimension < 2:
+    if len(space.deviations) != 1 or space.dimension < 2:
         return None
     quantiles = [prior.cdf(np.asarray(posterior[k])) for k, prior in [*space.priors.items()][1:]]
     unit = np.clip(np.column_stack([np.full(len(posterior), 0.5), *quantiles]), 1e-9, 1 - 1e-9)
@@ -41,11 +41,11 @@ def from_gr(
         return None
 
     covariance = search.covariance(points[:64], peaks.snr)
-    strengths = prior.rescale(rng.random(100 * len(points)))
-    ln_weights = -((strengths - nearest) ** 2) / (2 * tuning.WARM_REACH**2 * covariance[0, 0])
-    strengths = strengths[resample(ln_weights, 2 * len(points), rng)]
+    coefficients = prior.rescale(rng.random(100 * len(points)))
+    ln_weights = -((coefficients - nearest) ** 2) / (2 * tuning.WARM_REACH**2 * covariance[0, 0])
+    coefficients = coefficients[resample(ln_weights, 2 * len(points), rng)]
     moved = np.tile(points, (2, 1))
-    moved += np.outer(strengths - nearest, covariance[0] / covariance[0, 0])
+    moved += np.outer(coefficients - nearest, covariance[0] / covariance[0, 0])
     moved = moved[likelihood.templates.inside(moved)]
     if len(moved) < tuning.WARM_SAMPLES or np.ptp(moved[:, 0]) == 0:
         return None
