@@ -9,7 +9,7 @@ from scipy.stats import qmc
 from gr_plugins.detectors import Segment, inject, simulated_network
 from gr_plugins.problem.prior_checks import check_priors, copy_priors
 from gr_plugins.problem.problem import Problem
-from gr_plugins.sources import find_model
+from gr_plugins.sources import model_of
 from gr_plugins.sources.parameters import fixed_values, free_keys, with_derived
 
 TIME = 1126259642.0
@@ -65,7 +65,7 @@ def priors(model=GR, **changes):
 
 
 def generator(model, arguments=None):
-    function = find_model(model).function
+    function = model_of(model).function
     return bilby.gw.WaveformGenerator(8, 512, 0, function, waveform_arguments=arguments)
 
 

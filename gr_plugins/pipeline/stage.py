@@ -18,7 +18,7 @@ from bilby_pipe.utils import CALIBRATION_CORRECTION_TYPE_LOOKUP, BilbyPipeError
 from ..detectors.network import detector_name, for_detector, interferometer_names
 from ..errors import InputError, blaming
 from ..prior_text.cosmologies import checked_name
-from ..sources import Model, find_model
+from ..sources import Model, find_model, model_of
 from ..sources.lal_waveform import NeutronStars, check_approximant
 from ..tables import numbers, read_table
 from .ini import Ini
@@ -106,7 +106,9 @@ def _check_waveform(ini: Ini) -> None:
 
 def model_in(ini: Ini) -> Model:
     args = ini.args
-    model = find_model(args.frequency_domain_source_model)
+    path = args.frequency_domain_source_model
+    own = "." in path and not path.startswith(("gr_plugins.", "bilby_tgr.", "binary_"))
+    model = model_of(imported(ini, "frequency_domain_source_model") if own else path)
     check_approximant(args.waveform_approximant)
     paths = args.frequency_domain_source_model, args.injection_frequency_domain_source_model
     if all(path is None or "_2pn." in path for path in paths):

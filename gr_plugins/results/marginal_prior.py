@@ -43,7 +43,7 @@ class MarginalPrior:
     def allowed_here_at(self, values: Array) -> Array:
         return np.take(self.allowed_here, self._cell(values))
 
-    def valid_at(self, values: Array) -> Array:
+    def valid_at(self, values: Array) -> Values:
         return np.take(self.valid_here or np.ones(len(self.edges)), self._cell(values))
 
     def allowed_under(self, prior: Prior) -> float:

@@ -137,7 +137,7 @@ def terms(
 
     def draw(series: Series, time_series: tuple[Array, Array], part: slice, count: int) -> Any:
         offsets = rng.integers(len(sample.points), size=len(reach[part]))
-        sky = {key: columns[key][part] for key in ("ra", "dec") if key in columns}
+        sky: Columns = {key: columns[key][part] for key in ("ra", "dec") if key in columns}
         rows, offsets, shared = _rows_for(likelihood, sample, sky, offsets, count)
         ln_terms, used, *drawn = coherent_sum.terms(
             *(series.coefficients, series.gram, *time_series, orders, reach[part]),
