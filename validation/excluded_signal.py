@@ -47,7 +47,8 @@ def main(cases, seeds=20, *names):
             scatter, error = values.std(ddof=1), np.sqrt(np.mean(errors**2))
             ratios.append(scatter / error)
             print(
-                f"{name}: ln B {values.mean():.2f} ({values.min():.2f} to {values.max():.2f}), "
+                f"{name}: ln B {values.mean():.2f}, lowest {values.min():.2f} for the seed "
+                f"{values.argmin()}, "
                 f"scatter {scatter:.3f}, error {error:.3f}, ratio {ratios[-1]:.2f}, "
                 f"{(time.process_time() - start) / len(runs):.0f} CPU-s a run",
                 flush=True,

@@ -76,7 +76,7 @@ def solve(
         calibration = NarrowedNormal.unit(len(integrand.calibration.priors))
         effort = Effort(terms=512 if integrand.oriented else 64)
         plan = Plan(templates, angles, effort, calibration)
-        rounds = Rounds(integrand, workers, plan, peaks, sketch, rng, progress)
+        rounds = Rounds(integrand, workers, plan, peaks, sketch, rng, progress, outside)
         for refinements in range(_MOST_REFINEMENTS + 1):
             drawn = rounds.sample(samples)
             progress("checking", 0.95)

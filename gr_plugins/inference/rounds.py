@@ -13,6 +13,7 @@ from . import second_search
 from .adaptation import ln_design_weights, refit
 from .batches import Plan, Samples, draw_samples
 from .integrand import Integrand
+from .outside import Glimpse
 from .search import Peaks, Sketch
 from .weights import effective_size
 from .workers import Workers
@@ -22,7 +23,7 @@ Progress = Callable[[str, float], None]
 
 _ROUND = 2048
 _FIRST_ROUNDS, _MOST_ROUNDS = 3, 30
-_MOST_SEARCHES = 4
+_MOST_SEARCHES = 5
 _MOST_DRAWS_PER_SAMPLE = 400
 
 
@@ -41,6 +42,7 @@ class Rounds:
     sketch: Sketch | None
     rng: np.random.Generator
     progress: Progress
+    outside: Glimpse | None
     adapted: bool = False
     drift: float = 0.0
     """An error of ln Z for modes that may have been missed, which the weights cannot show."""
@@ -59,19 +61,23 @@ class Rounds:
         self.plan = refit(self.integrand, rounds, self.plan, self.sketch, self.rng)
 
     def _adapt(self) -> None:
-        """Refits, and searches again for as long as that finds more evidence."""
+        """Refits, and searches again until twice running that finds no more evidence."""
         drawn = self._refit_until_good()
         if self._needs_search(drawn):
+            gains = []
             for _ in range(_MOST_SEARCHES):
                 self._search_again(before := drawn)
                 drawn = self._refit_until_good()
                 error = np.hypot(*(max(each.effective_size, 1) ** -0.5 for each in (before, drawn)))
-                if drawn.ln_mean_weight - before.ln_mean_weight < 2 * error:
+                gains.append(drawn.ln_mean_weight - before.ln_mean_weight > 2 * error)
+                if gains[-2:] == [False, False]:
                     break
         self.adapted = True
 
     def _needs_search(self, drawn: Samples) -> bool:
-        return second_search.is_needed(self.integrand, self.plan, self.peaks, drawn, self.rng)
+        return second_search.is_needed(
+            self.integrand, self.plan, self.peaks, self.outside, drawn, self.rng
+        )
 
     def _search_again(self, drawn: Samples) -> None:
         self.progress("searching again", 0.4)

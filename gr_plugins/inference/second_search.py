@@ -12,6 +12,7 @@ from .adaptation import first_angles
 from .batches import Plan, Samples
 from .completion import complete
 from .integrand import Integrand
+from .outside import Glimpse
 from .proposal import Part, Proposal
 from .search import Peaks
 from .weights import resample
@@ -23,13 +24,20 @@ _SMALLEST_VOLUME = 1e-4  # of the angles' prior, that draws from that prior can 
 
 
 def is_needed(
-    integrand: Integrand, plan: Plan, peaks: Peaks, drawn: Samples, rng: np.random.Generator
+    integrand: Integrand,
+    plan: Plan,
+    peaks: Peaks,
+    outside: Glimpse | None,
+    drawn: Samples,
+    rng: np.random.Generator,
 ) -> bool:
-    """Whether the posterior lies well below the peaks, or in specks of the angles."""
+    """Whether the posterior lies well below the peaks or a signal outside, or in specks of the angles."""
     if not drawn.effective_size:
         return True
     some = drawn.assemble(integrand, resample(drawn.ln_pick_weights.ravel(), 128, rng))
     best = complete(integrand, some, rng)["log_likelihood"].max()
+    if outside and outside.beats(best):
+        return True
     # Each detector fits some more of the noise alone than in a network.
     allowance = 4 + 2 * len(integrand.exact.interferometers) + 0.01 * abs(best)
     if integrand.oriented:  # the search has climbed on the marginal likelihood once already
