@@ -31,7 +31,7 @@ def is_needed(
     drawn: Samples,
     rng: np.random.Generator,
 ) -> bool:
-    """Whether the posterior lies well below the peaks or a signal outside, or in specks of the angles."""
+    """Whether the posterior lies well below the peaks or a signal outside, or in specks of sky."""
     if not drawn.effective_size:
         return True
     some = drawn.assemble(integrand, resample(drawn.ln_pick_weights.ravel(), 128, rng))
