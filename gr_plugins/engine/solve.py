@@ -73,7 +73,7 @@ def solve(
         likelihood = MarginalLikelihood.of(problem)
         outside = look_outside(likelihood)
         likelihood, peaks, proposals = search_prior(likelihood, workers, outside, gr_posterior, rng)
-        rounds = Rounds(workers, likelihood, peaks, proposals, rng, progress)
+        rounds = Rounds(workers, likelihood, peaks, proposals, rng, progress, outside)
         for refinements in range(tuning.MOST_REFINEMENTS + 1):
             drawn = rounds.sample(samples)
             progress("checking", 0.95)

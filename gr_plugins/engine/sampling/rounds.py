@@ -16,6 +16,7 @@ from ..workers import Workers
 from . import second_search
 from .adaptation import ln_design_weights, refit
 from .batches import Proposals, Samples, draw_samples
+from .outside import OutsideFit
 from .search import Peaks
 
 type Progress = Callable[[str, float], None]
@@ -32,6 +33,7 @@ class Rounds:
     proposals: Proposals
     rng: np.random.Generator
     progress: Progress
+    outside: OutsideFit | None
     adapted: bool = False
     drift: float = 0.0
     """An error of ln Z for modes that may have been missed, which the weights cannot show."""
@@ -50,19 +52,23 @@ class Rounds:
         self.proposals = refit(self.likelihood, rounds, self.proposals, self.rng)
 
     def _adapt(self) -> None:
-        """Refits, and searches again for as long as that finds more evidence."""
+        """Refits, and searches again until twice running that finds no more evidence."""
         drawn = self._refit_until_good()
         if self._needs_search(drawn):
+            gains = []
             for _ in range(tuning.MOST_SEARCHES):
                 self._search_again(before := drawn)
                 drawn = self._refit_until_good()
                 error = np.hypot(*(max(each.effective_size, 1) ** -0.5 for each in (before, drawn)))
-                if drawn.ln_mean_weight - before.ln_mean_weight < 2 * error:
+                gains.append(drawn.ln_mean_weight - before.ln_mean_weight > 2 * error)
+                if gains[-2:] == [False, False]:
                     break
         self.adapted = True
 
     def _needs_search(self, drawn: Samples) -> bool:
-        return second_search.is_needed(self.likelihood, self.proposals, self.peaks, drawn, self.rng)
+        return second_search.is_needed(
+            self.likelihood, self.proposals, self.peaks, self.outside, drawn, self.rng
+        )
 
     def _search_again(self, drawn: Samples) -> None:
         self.progress("searching again", 0.4)

@@ -17,6 +17,7 @@ from ..workers import Workers
 from .adaptation import first_angles
 from .batches import Proposals, Samples
 from .coherent_search import CoherentSearch, ComponentSearch
+from .outside import OutsideFit
 from .search import Peaks
 
 
@@ -24,14 +25,17 @@ def is_needed(
     likelihood: MarginalLikelihood,
     proposals: Proposals,
     peaks: Peaks,
+    outside: OutsideFit | None,
     drawn: Samples,
     rng: np.random.Generator,
 ) -> bool:
-    """Whether the posterior lies well below the peaks, or in specks of the angles."""
+    """Whether the posterior lies well below the peaks or a signal outside, or in specks of sky."""
     if not drawn.effective_size:
         return True
     some = drawn.assemble(likelihood, resample(drawn.ln_draw_weights.ravel(), 128, rng))
     best = complete(likelihood, some, rng)["log_likelihood"].max()
+    if outside and outside.beats(best):
+        return True
     # Each detector fits some more of the noise alone than in a network.
     allowance = 4 + 2 * len(likelihood.problem.network) + 0.01 * abs(best)
     if (
