@@ -95,7 +95,7 @@ class BlackHoles(Baseline):
     ) -> dict[str, Array] | None:
         if uniform:
             return self._on_grid(frequency, **parameters, **settings)
-        deviates = any(key.startswith("NonGR") for key in settings)
+        deviates = any(key.startswith(("NonGR", "dQuadMon")) for key in settings)
         if deviates and self._approximant(settings) == "IMRPhenomPv2":
             black_holes = {key: parameters[key] for key in BlackHoles.arguments}
             return phenom_p.on_sequence(frequency, black_holes, self._filled(settings))
