@@ -68,7 +68,9 @@ def choose_parameter(name: str | None, tables: Sequence[Table]) -> Parameter:
     known = known_parameters()
     for table in tables:
         for own in table.ours.deviations.values() if table.ours else ():
-            known = {own.name: own.parameter} | known
+            installed = known.get(own.name)  # a script's theory may use the name for another thing
+            if not installed or (installed.exponent, installed.origin) != (own.power, own.origin):
+                known = known | {own.name: own.parameter}
     if name is None:
         columns = {str(column) for table in tables for column in table.columns}
         sampled = {n for table in tables if table.ours for n in table.ours.deviations}

@@ -20,6 +20,7 @@ NO_SIGNAL = 3.0  # in ln B against noise
 _ALARM = 3.0  # in ln B against GR
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 _CHOSEN = (*MASSES, *DISTANCES, "chi_1", "chi_2", "a_1", "a_2", "lambda_1", "lambda_2")
+_MOST_INVALID = 0.05
 _EXTREME_SPIN = 0.89
 
 
@@ -117,6 +118,11 @@ def _inside(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> It
             yield (
                 f"the search under {theory} tried only {coverage:.0%} of the templates that so "
                 "wide a prior needs, and may have missed a weak signal. Narrow the prior."
+            )
+        if (hypothesis.invalid_share or 0) > _MOST_INVALID:
+            yield (
+                f"{hypothesis.invalid_share:.0%} of the posterior under {theory} lies where that "
+                "theory is not valid. To leave it out, add the prior valid = Constraint(0.5, 2)."
             )
         if _only_rescales(problem):
             yield (

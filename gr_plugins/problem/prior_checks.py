@@ -58,7 +58,8 @@ def check_priors(priors: PriorDict, exact: GravitationalWaveTransient) -> None:
     constraints = Constraints(priors, model.theory)
     constraints.ln_fraction(constraints.keys)
     if generator.parameter_conversion in model.baseline.conversions:
-        binaries = Binary.from_parameters(probe_draws(priors))
+        draws = probe_draws(priors)
+        binaries = Binary.from_parameters({k: draws[k] for k in model.arguments if k in draws})
         check_contract(model.theory, probe_frequencies(exact.interferometers), binaries)
     else:  # only the user's own conversion knows the binaries
         check_contract(model.theory)

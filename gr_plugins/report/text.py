@@ -7,8 +7,6 @@ from typing import Any
 from ..results.deviation import Bound
 from ..results.stored import Hypothesis
 
-_MOST_INVALID = 0.05
-
 
 def verdict(ln_bayes_factor: float, alternative: str) -> str:
     """A clause for ln B of the alternative over GR, with steps at 1, 3 and 5."""
@@ -36,12 +34,6 @@ def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
 def cautions(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[str]:
     """Those that the run stored, and one for intervals that only the prior ends."""
     stored = [caution for h in hypotheses for caution in h.record.get("cautions", ())]
-    stored += [
-        f"{h.invalid_share:.0%} of the run's posterior under {h.theory} lies where that theory is "
-        "not valid. To leave that part out, add valid = Constraint(0.5, 2) to the priors."
-        for h in hypotheses
-        if (h.invalid_share or 0) > _MOST_INVALID
-    ]
     bounds = [bound for h in hypotheses for bound in h.bounds(prior=prior) if bound.open_ends]
     if names := ", ".join(dict.fromkeys(bound.parameter for bound in bounds)):
         stored.append(

@@ -30,9 +30,12 @@ _BINARIES = Binary(
 def effect(theory: Theory, frequency: Array, binary: Binary, values: Columns) -> Array:
     """δΨ and the amplitude's departure from GR's, by mode or polarisation, frequency and binary.
 
-    Frequencies are a column, and binaries a row.
+    Frequencies are a column, and binaries a row. The dominant mode's two helicities come first.
     """
-    changes = [theory.change(frequency, binary, mode, **values) for mode in _MODES]
+    if theory.defines("change"):
+        changes = [theory.change(frequency, binary, mode, **values) for mode in _MODES]
+    else:  # the other modes follow from this one
+        changes = [theory.change(frequency, binary, _MODES[0], **values)] * 2
     rows = [(phase, amplitude - 1) for phase, amplitude in changes]
     extra = theory.extra_polarisations(frequency, binary, **values)
     for name, m in extra:

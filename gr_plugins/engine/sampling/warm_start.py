@@ -29,6 +29,8 @@ def from_gr(
     space = likelihood.intrinsic
     if len(space.deviations) != 1 or space.dimension < 2:
         return None
+    if not {*list(space.priors)[1:]} <= {*posterior}:  # a parameter that GR lacks
+        return None
     quantiles = [prior.cdf(np.asarray(posterior[k])) for k, prior in [*space.priors.items()][1:]]
     unit = np.clip(np.column_stack([np.full(len(posterior), 0.5), *quantiles]), 1e-9, 1 - 1e-9)
     points, prior = space.from_unit(unit), space.deviation_histogram
