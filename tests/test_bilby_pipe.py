@@ -58,6 +58,7 @@ def test_exported_files_give_runs_answer_and_combine_as_a_folder(write_ini, fold
     assert common["limit"] == pytest.approx(expected.bound().limit, rel=0.15)
 
 
+@pytest.mark.slow
 def test_slurm_submissions_work(write_ini, folder):
     [ini, _] = export(write_ini(scheduler="slurm", final_result=False), "pipe")
     (folder / "pipe/sbatch").write_text(SBATCH)
@@ -68,6 +69,7 @@ def test_slurm_submissions_work(write_ini, folder):
     assert result_in("pipe/a_general_relativity").log_bayes_factor > 50
 
 
+@pytest.mark.slow
 def test_a_plain_ini_runs_on_bilbys_own_likelihood_and_sampler(write_ini, folder):
     signal = SIGNAL | {"luminosity_distance": 1500, "lambda_g": 3e15}
     free = {

@@ -89,6 +89,7 @@ def test_local_workers_keep_the_inis_cosmology(undisturbed):
     assert result.posterior["luminosity_distance"].to_numpy() == pytest.approx(distances, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_killing_the_command_and_a_worker_loses_and_repeats_nothing(undisturbed, folder):
     write_campaign(folder)
     with ExitStack() as stack:

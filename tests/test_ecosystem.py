@@ -19,6 +19,7 @@ SETTINGS = {
 
 @pytest.mark.parametrize("fast", [False, True])
 @pytest.mark.parametrize("sampler", SETTINGS)
+@pytest.mark.slow
 def test_other_samplers_run_our_models(folder, sampler, fast):
     import bilby
 

@@ -96,7 +96,9 @@ def test_source_frame_masses_give_the_evidence_of_the_same_prior_in_the_detector
     assert one.ln_bayes_factor == pytest.approx(other.ln_bayes_factor, abs=0.1)
 
 
-@pytest.mark.parametrize("detectors", [["L1"], ["H1", "L1", "V1", "K1", "I1"]])
+@pytest.mark.parametrize(
+    "detectors", [["L1"], pytest.param(["H1", "L1", "V1", "K1", "I1"], marks=pytest.mark.slow)]
+)
 def test_a_faint_signal_matches_plain_monte_carlo_over_every_parameter(detectors):
     data, _ = network(snr=3, detectors=detectors)
     prior = priors(GRAVITON, luminosity_distance=Uniform(12000, 30000))

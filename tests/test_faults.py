@@ -51,6 +51,7 @@ def test_a_full_disk_keeps_the_last_combination(command, samples, folder):
     assert {path: path.read_bytes() for path in folder.glob("combined/[!.]*")} == before
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_a_campaigns_events_and_the_next_run_does_them(write_ini, folder):
     (folder / "c.ini").write_text(f"[campaign]\nanalysis = {write_ini()}\n")
     outcome = with_full_disk("campaign", "c.ini")
@@ -89,6 +90,7 @@ def test_a_read_only_outdir_is_refused_before_sampling(unprivileged, write_ini, 
     assert "searching" not in outcome.stderr
 
 
+@pytest.mark.slow
 def test_a_read_only_install_and_home_still_run(unprivileged, write_ini, folder):
     install, package = folder / "install", Path(gr_plugins.__file__).parent
     shutil.copytree(package, install / package.name, ignore=shutil.ignore_patterns("__pycache__"))

@@ -45,7 +45,12 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+SLOW = ("half the phase", "orientation")
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=[pytest.mark.slow] * (c in SLOW)) for c in CASES]
+)
 def test_evidence_and_posterior_match_quadrature(case):
     approximant, free = CASES[case]
     problem = problem_of(approximant, free)

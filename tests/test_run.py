@@ -35,6 +35,7 @@ def test_the_readmes_first_command_finds_the_graviton(command, folder):
     assert (folder / "outdir/result/simulated_massive_graviton_corner.png").stat().st_size > 20000
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(folder):
     assert runpy.run_path(EXAMPLES / "simulated_event.py")["analysis"].bound().median < 2e15
 
@@ -229,9 +230,9 @@ def test_data_without_a_signal_are_flagged(write_ini):
     ("case", "gr", "graviton", "level", "point", "tolerance"),
     [
         ("gr_signal", 150.87, 150.67, 0.05, 15.81, 0.08),
-        ("graviton_signal", None, 148.97, 0.5, 15.227, 0.02),
+        pytest.param("graviton_signal", None, 148.97, 0.5, 15.227, 0.02, marks=pytest.mark.slow),
         ("GW150914", 264.25, 262.74, 0.1, 15.92, 0.05),
-        ("GW151226", 50.52, 49.13, 0.1, 15.618, 0.05),
+        pytest.param("GW151226", 50.52, 49.13, 0.1, 15.618, 0.05, marks=pytest.mark.slow),
     ],
 )
 def test_reference_cases(shared, tmp_path, case, gr, graviton, level, point, tolerance):
