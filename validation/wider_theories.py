@@ -27,11 +27,15 @@ def main(*cases):
         require_fast_path(problem)
         start = time.process_time()
         solution = solve(problem, samples=1000, seed=1)
-        seconds, expected = time.process_time() - start, by_quadrature(problem, 12)[0]
+        seconds = time.process_time() - start
+        for power in (12, 14, 16):  # until the grid resolves the posterior
+            expected, _, weights = by_quadrature(problem, power)
+            if weights @ weights < 1 / 100:
+                break
         gaps.append(abs(solution.ln_bayes_factor - expected))
         print(
             f"{case}: {solution.ln_bayes_factor:.2f} ± {solution.error:.2f} in {seconds:.0f} CPU-s,"
-            f" and {expected:.2f} by quadrature",
+            f" and {expected:.2f} by quadrature on {len(weights):,} points",
             flush=True,
         )
     return int(max(gaps) > 0.2)
