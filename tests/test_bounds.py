@@ -17,13 +17,13 @@ RESULT = "outdir/result/a_massive_graviton_result.hdf5"
 
 
 def sampled(power, prior, ln_likelihood, seed=0, size=6000):
-    """Draws that are flat in the strength, as a sampler's are, and so thin near GR."""
+    """Draws that are flat in the coefficient, as a sampler's are, and so thin near GR."""
     parameter = Parameter("x", prior, power=power)
     ends = np.sort(parameter.coefficient(np.array([prior.minimum, prior.maximum])))
-    strength = np.random.default_rng(seed).uniform(*ends, (size, 1))
-    values = parameter.value(strength)
-    density = np.abs(power * strength / values) / np.ptp(ends)
-    ln_weights = ln_likelihood(strength) - np.log(density * size)
+    coefficient = np.random.default_rng(seed).uniform(*ends, (size, 1))
+    values = parameter.value(coefficient)
+    density = np.abs(power * coefficient / values) / np.ptp(ends)
+    ln_weights = ln_likelihood(coefficient) - np.log(density * size)
     return joint_samples([(parameter, prior)], values[..., None], ln_weights, 0.0)[0]
 
 
@@ -44,8 +44,8 @@ def by_quadrature(power, prior, ln_likelihood):
     ],
 )
 def test_a_logarithmic_prior_finds_grs_likelihood_near_gr(power, own, other, width, anchored):
-    def ln_likelihood(strength):
-        return 7 - (strength / width) ** 2 / 2
+    def ln_likelihood(coefficient):
+        return 7 - (coefficient / width) ** 2 / 2
 
     samples = replace(sampled(power, own, ln_likelihood), ln_null=anchored and Estimate(7, 0.01))
     expected, points = by_quadrature(power, other, ln_likelihood)
@@ -93,7 +93,7 @@ def test_a_constraint_on_a_theorys_own_column_is_no_bound_either(write_ini):
 
 
 def test_reweight_gives_the_runs_cautions_first_and_its_format(command, write_ini):
-    analysis = gr_plugins.run(write_ini({"chirp_mass": "Uniform(11, 11.9)"}), progress=False)
+    analysis = gr_plugins.run(write_ini({"chirp_mass": "Uniform(11, 11.7)"}), progress=False)
     assert analysis.cautions
     assert command("reweight", RESULT).stdout.startswith(f"Caution: {analysis.cautions[0]}")
     found = json.loads(command("reweight", RESULT, "--json").stdout)

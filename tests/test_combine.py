@@ -371,7 +371,7 @@ def test_a_prior_wider_than_one_that_cut_the_likelihood_gives_no_number():
     assert "cuts off" in combine([samples], sampling_prior=Uniform(-1, 1)).notes[0]
 
 
-def dchi_2_event(strength, rng, sigma=0.3):
+def dchi_2_event(coefficient, rng, sigma=0.3):
     """Samples of masses, distance and dχ₂, and the exact likelihood of λg⁻² that they imply."""
     size, mass, distance = 20_000, rng.uniform(10, 30), rng.uniform(500, 2000)
     table = pd.DataFrame(
@@ -381,10 +381,10 @@ def dchi_2_event(strength, rng, sigma=0.3):
             "dist": distance * np.exp(rng.normal(0, 0.2, size)),
         }
     )
-    per_strength = equivalent_dchi_2(Binary(*table.to_numpy().T), 1.0)
-    mean = strength * np.median(per_strength)
+    per_coefficient = equivalent_dchi_2(Binary(*table.to_numpy().T), 1.0)
+    mean = coefficient * np.median(per_coefficient)
     table["d_phi_2"] = rng.normal(mean, sigma, size)
-    return table, lambda x: stats.norm.pdf(np.outer(x, per_strength[:2000]), mean, sigma).mean(
+    return table, lambda x: stats.norm.pdf(np.outer(x, per_coefficient[:2000]), mean, sigma).mean(
         axis=1
     )
 

@@ -170,6 +170,16 @@ def test_seeds_scatter_as_the_error_says():
     assert 0.4 < scatter / np.mean([run.error for run in runs]) < 1.7
 
 
+@pytest.mark.slow
+def test_the_mean_evidence_over_seeds_is_that_of_quadrature():
+    data, truth = network(snr=8)
+    model, free = CASES["the graviton and distance"]
+    problem = checked_problem(data, model, only_free(truth, model, **free))
+    found = [solve(problem, samples=500, seed=seed).ln_bayes_factor for seed in range(60)]
+    error = np.std(found) / np.sqrt(len(found))
+    assert np.mean(found) == pytest.approx(by_quadrature(problem, 15)[0], abs=3 * error + 0.002)
+
+
 def test_the_result_depends_on_the_seed_and_not_on_the_cores():
     data, _ = network()
     one, two = (

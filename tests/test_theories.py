@@ -213,7 +213,7 @@ def test_neutron_stars_in_batches_are_bilbys_one_by_one(approximant):
         expected = bilby.gw.source.lal_binary_neutron_star(F, **arguments)["plus"]
         ours = binary_neutron_star.massive_graviton(F, **arguments, lambda_g=np.inf)["plus"]
         np.testing.assert_array_equal(ours, expected)
-        found = batch.amplitude[row] * np.exp(-1j * batch.phase[row])
+        found = batch.amplitude[row] * np.exp(-1j * batch.chirp[row])
         assert np.abs(found - expected[indices]).max() < 2e-3 * np.abs(expected).max()
 
 

@@ -158,7 +158,7 @@ def test_the_unwrapped_harmonic_interpolates_to_the_waveform(approximant, masses
     parameters = SPINS | dict(zip(BINARY, (*masses, 1, 0, 0), strict=True)) | {"dchi_2": 3.0}
     nodes, band = np.geomspace(20, 1000, 200), (F >= 20) & (F < 1000)
     harmonic = model.harmonic(nodes, parameters, settings)
-    amplitude, phase = CubicSpline(nodes, [harmonic.amplitude[0], harmonic.phase[0]], 1)(F[band])
+    amplitude, phase = CubicSpline(nodes, [harmonic.amplitude[0], harmonic.chirp[0]], 1)(F[band])
     expected = model.function(F, **parameters, **settings)["plus"][band]
     assert np.abs(amplitude * np.exp(-1j * phase) - expected).max() < 5e-3 * np.abs(expected).max()
 

@@ -13,6 +13,7 @@ from setups import SIGNAL, by_quadrature
 from wider_cases import CASES, examples, problem_of
 
 import gr_plugins
+from gr_plugins.combine import combine
 from gr_plugins.engine.likelihood.completion import complete
 from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
 from gr_plugins.engine.requirements import require_fast_path
@@ -144,6 +145,10 @@ def test_a_limit_outside_the_theorys_validity_is_no_bound(write_ini):
     assert "not valid" in half.cautions[0]
     assert half.bound().limit is None
     assert "credibility" not in str(half)
+    valid, invalid = (combine([each], methods=["common", "dirichlet"]) for each in (whole, half))
+    assert valid.common.interval.limit == pytest.approx(whole.bound().limit, rel=0.15)
+    assert invalid.common.interval.limit is invalid.dirichlet.interval.limit is None
+    assert "not valid" in invalid.common.reason
 
 
 def test_a_method_that_nothing_would_call_is_refused():

@@ -1,4 +1,4 @@
-"""All events' likelihoods on one grid of the strength, and how far each can be relied on."""
+"""All events' likelihoods on one grid of the coefficient, and how far each can be relied on."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -15,22 +15,22 @@ from ..weights import ln_sum, normalised
 from .curve import REPLICATES, Curve, Status
 from .event import Measurement
 from .figures import BayesFactor, ends_left_open, histogram_quantiles, spread
-from .samples import prior_exposure, strength_range
+from .samples import coefficient_range, prior_exposure
 
 _MOST_SHARP = 100_000  # points of the grid at steps, cusps and narrow peaks, times events
 
 
 @dataclass(frozen=True)
 class CombinedPrior:
-    """A prior on the value, cut to a range of the strength."""
+    """A prior on the value, cut to a range of the coefficient."""
 
     parameter: Parameter
     prior: Any
     low: float
     high: float
 
-    def cdf(self, strength: Array) -> Array:
-        inside = np.clip(np.append(strength, [self.low, self.high]), self.low, self.high)
+    def cdf(self, coefficient: Array) -> Array:
+        inside = np.clip(np.append(coefficient, [self.low, self.high]), self.low, self.high)
         exposure = prior_exposure(self.parameter, self.prior, inside)
         return (exposure[:-2] - exposure[-2]) / (exposure[-1] - exposure[-2])
 
@@ -44,7 +44,7 @@ class CombinedPrior:
         return self.low >= 0 or self.high <= 0
 
     def __str__(self) -> str:
-        if (self.low, self.high) == strength_range(self.parameter, self.prior):
+        if (self.low, self.high) == coefficient_range(self.parameter, self.prior):
             return describe(self.prior)
         low, high = np.sort(self.parameter.value(np.array([self.low, self.high])))
         return f"{describe(self.prior)}, cut to {low:.6g} to {high:.6g}"
@@ -84,7 +84,9 @@ class Catalogue:
     def under(self, prior: Any) -> Catalogue:
         """The same events on the same grid, under a prior within the range of this one."""
         other = copy.copy(self)
-        other.prior = CombinedPrior(self.parameter, prior, *strength_range(self.parameter, prior))
+        other.prior = CombinedPrior(
+            self.parameter, prior, *coefficient_range(self.parameter, prior)
+        )
         other._weigh_cells()
         return other
 

@@ -109,9 +109,9 @@ def combine(
     catalogue, wanted = result.catalogue, set(methods or METHODS)
     found: dict[str, Any] = {}
     if "dirichlet" in wanted and all(event.curve.samples for event in measurements):
-        found["dirichlet"] = dirichlet(catalogue, level, rng)
+        found["dirichlet"] = _where_valid(dirichlet(catalogue, level, rng), catalogue)
     if "common" in wanted:
-        found["common"] = common(catalogue, level)
+        found["common"] = _where_valid(common(catalogue, level), catalogue)
     if "independent" in wanted:
         found["independent"] = independent(catalogue)
     if "hierarchical" in wanted:
@@ -127,6 +127,25 @@ def combine(
         needs = "samples" if name == "dirichlet" else "--parameter dchi_2"
         raise InputError(f"the {name} method needs {needs}. Leave it out.")
     return replace(result, **found)
+
+
+def _where_valid[M: (Common, Dirichlet)](method: M, catalogue: Catalogue) -> M:
+    """A limit rests on every event's likelihood there, so the theory must hold for them all."""
+    if (interval := method.interval) is None or interval.open_ends:
+        return method
+    reached = np.array([interval.limit] if interval.limit else [interval.lower, interval.upper])
+    beyond = [
+        event.name
+        for event in catalogue.events
+        if event.marginal_prior and not event.marginal_prior.is_valid_at(reached)
+    ]
+    if not beyond:
+        return method
+    reason = (
+        f"the data would bound {catalogue.parameter.name} only where the theory is not valid for "
+        f"{some(beyond)}"
+    )
+    return replace(method, interval=interval.without_limit(), reason=reason)
 
 
 def _as_graviton(

@@ -22,7 +22,7 @@ class Common:
     events: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By event: the result without it, and what it adds."""
     posterior: tuple[Array, Array] | None = None
-    """Cell edges of the strength, and the cells' probabilities."""
+    """Cell edges of the coefficient, and the cells' probabilities."""
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -102,14 +102,14 @@ def to_graviton(
     sign: int | None,
 ) -> Samples:
     factor = source.factor(columns, sign) * np.ones(len(values))
-    strength = factor * source.g(values)
-    if not np.isfinite(strength).all():
+    coefficient = factor * source.g(values)
+    if not np.isfinite(coefficient).all():
         raise InputError("a mass or distance is missing or not positive. Remove those rows.")
     explored = _explored(source, factor, values, weights, prior)
     weights = weights * np.abs(factor) * source.slope(values) * np.exp(-ln_prob(prior, values))
-    small, large = np.quantile(np.abs(strength), [0.1, 0.99])
+    small, large = np.quantile(np.abs(coefficient), [0.1, 0.99])
     one_sign = explored[0] >= 0 or explored[1] <= 0 or small < large / 1000
-    if one_sign and np.sum(strength > 0) < FEWEST:
+    if one_sign and np.sum(coefficient > 0) < FEWEST:
         raise InputError(
             "this run sampled only the sign of the deviation that a graviton does not have. "
             "Give the run with the other sign."
@@ -117,16 +117,16 @@ def to_graviton(
     exposure: Callable[[Array], Array] = np.positive
     if small < large / 1000:
         # Spread over decades, the samples stay evenly weighted against a prior flat in ln x.
-        ours = strength > 0
+        ours = coefficient > 0
         nearest = np.quantile(np.abs(factor), 0.99) * np.abs(source.g(values[ours])).min()
         explored, exposure = (max(explored[0], nearest), explored[1]), _ln
-        weights = weights / np.abs(strength)
-    inside = (strength >= explored[0]) & (strength <= explored[1])
-    return Samples.of(strength[inside], weights[inside], exposure, explored)
+        weights = weights / np.abs(coefficient)
+    inside = (coefficient >= explored[0]) & (coefficient <= explored[1])
+    return Samples.of(coefficient[inside], weights[inside], exposure, explored)
 
 
-def _ln(strength: Array) -> Array:
-    return np.log(np.maximum(strength, 1e-300))
+def _ln(coefficient: Array) -> Array:
+    return np.log(np.maximum(coefficient, 1e-300))
 
 
 def _explored(

@@ -41,7 +41,7 @@ class Curve:
     cut_off: tuple[bool, bool]
     samples: Samples
     sharp: Array
-    """The strengths that a grid needs, to follow any steps, cusps and narrow peaks."""
+    """The coefficients that a grid needs, to follow any steps, cusps and narrow peaks."""
     misfit: bool
     anchored: bool
     """Whether GR's evidence went into the fit."""
@@ -175,10 +175,10 @@ def fit_curve(
 
 def _gap(samples: Samples) -> tuple[float, float] | None:
     """The empty stretch between two separate modes, if there is one."""
-    inner = samples.strength[10:-10]
+    inner = samples.coefficient[10:-10]
     if len(inner) < 100:
         return None
     widest = np.argmax(np.diff(inner))
     low, high = inner[widest : widest + 2]
-    beside = samples.strength[[widest, widest + 21]]
+    beside = samples.coefficient[[widest, widest + 21]]
     return (low, high) if high - low > max(0.6 * np.ptp(beside), 0.05 * np.ptp(inner)) else None

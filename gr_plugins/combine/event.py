@@ -13,6 +13,7 @@ from ..arrays import Array
 from ..errors import InputError, suggestion
 from ..priors import as_prior, describe, ln_prob, support
 from ..results.deviation import Estimate
+from ..results.marginal_prior import MarginalPrior
 from ..results.stored import KEY
 from ..tables import numbers
 from ..theories import Parameter
@@ -22,7 +23,7 @@ from .conversion import SOURCES, Source, to_graviton
 from .curve import Curve, fit_curve
 from .names import find
 from .readers import Table, bilby_table, read_samples
-from .samples import Samples, strength_range
+from .samples import Samples, coefficient_range
 from .stored_priors import stored_prior
 
 _FULL_BAND = ("binary_black_hole_2pn.dchi_2", ".dchi_2_full_band")
@@ -53,7 +54,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Formula:
-    """A likelihood of the strength that needs no estimating. It stands in for a Curve."""
+    """A likelihood of the coefficient that needs no estimating. It stands in for a Curve."""
 
     ln_likelihood: Callable[[Array], Array]
     nodes: Array
@@ -79,6 +80,8 @@ class Measurement:
     """Those that keep the run away from GR, even where this one vanishes."""
     converted_from: str | None = None
     full_band: bool = False
+    marginal_prior: MarginalPrior | None = None
+    """From our own results. It says where the theory is valid."""
 
 
 def table_of(event: Event) -> Table:
@@ -199,6 +202,8 @@ def measure(
     if source:
         full_band = bool(table.ours and table.ours.record["model"].endswith(_FULL_BAND))
         measurement = replace(measurement, converted_from=source.name, full_band=full_band)
+    elif table.ours and (own := table.ours.deviations.get(column)):
+        measurement = replace(measurement, marginal_prior=own.marginal_prior)
     return measurement
 
 
@@ -206,12 +211,12 @@ def _formula(function: Callable[[Array], Array], parameter: Parameter, prior: An
     if prior is None:
         raise InputError("a likelihood function needs a sampling_prior, for its range. Give one.")
 
-    def ln_likelihood(strength: Array) -> Array:
+    def ln_likelihood(coefficient: Array) -> Array:
         return function(
-            parameter.value(np.maximum(strength, 0) if parameter.exponent < 0 else strength)
+            parameter.value(np.maximum(coefficient, 0) if parameter.exponent < 0 else coefficient)
         )
 
-    low, high = strength_range(parameter, prior)
+    low, high = coefficient_range(parameter, prior)
     x = np.sort(parameter.coefficient(prior.rescale(np.linspace(1e-9, 1 - 1e-9, 4001))))
     ln_l = ln_likelihood(x)
     inside = np.flatnonzero(ln_l > ln_l.max() - 30)

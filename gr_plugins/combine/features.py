@@ -169,7 +169,7 @@ class _Search:
 
     def _gaps(self, levels: Array) -> Array:
         """The points midway between samples at these quantiles, or just beyond them all."""
-        x, cumulative = self._samples.strength, self._samples.cumulative
+        x, cumulative = self._samples.coefficient, self._samples.cumulative
         ranks = np.searchsorted(cumulative, np.clip(levels, 1e-9, 1 - 1e-9) * cumulative[-1])
         ranks = np.where(levels <= 0, ranks - 1, ranks)
         x = np.concatenate([[x[0] - (x[10] - x[0]) / 5], x, [x[-1] + (x[-1] - x[-11]) / 5]])
@@ -178,7 +178,7 @@ class _Search:
     def _around(self, x: float, counts: Any) -> Array:
         """The points that lie so many effective samples from x."""
         samples = self._samples
-        level = samples.cumulative[np.searchsorted(samples.strength, x)] / samples.cumulative[-1]
+        level = samples.cumulative[np.searchsorted(samples.coefficient, x)] / samples.cumulative[-1]
         return self._gaps(level + np.asarray(counts) / samples.effective_size)
 
     def bins(self, model: Model) -> Bins:

@@ -83,10 +83,11 @@ class Interval:
 
     def open_at(self, ends: tuple[str, ...]) -> Interval:
         """A prior is not a bound, so with an open end there is no limit."""
-        if not ends:
-            return self
+        return replace(self.without_limit(), open_ends=ends) if ends else self
+
+    def without_limit(self) -> Interval:
         errors = {name: error for name, error in self.errors.items() if name != "limit"}
-        return replace(self, limit=None, errors=errors, open_ends=ends)
+        return replace(self, limit=None, errors=errors)
 
     def __str__(self) -> str:
         return f"{self.median:.4g} ({self.lower:.4g} to {self.upper:.4g})"
@@ -101,7 +102,7 @@ def interval_json(interval: Interval | None) -> dict[str, Any]:
 def ends_left_open(
     x: Array, ln_likelihood: Array, low: float, high: float, parameter: Parameter
 ) -> list[tuple[str, ...]]:
-    """For each row of ln L at these strengths, by the rule for one run, over a range of values."""
+    """For each row of ln L at these coefficients, by one run's rule, over a range of values."""
     power = np.sign(parameter.exponent)
     points = parameter.coefficient(
         np.linspace(low**power, high**power, 40 * BINS + 1)[1::2] ** power
@@ -112,7 +113,7 @@ def ends_left_open(
 
 
 def value_points(parameter: Parameter, edges: Array, masses: Array, level: float) -> Array:
-    """An Interval's four figures, from masses in cells of the strength."""
+    """An Interval's four figures, from masses in cells of the coefficient."""
     ends = (0.05, 0.95) if parameter.exponent > 0 else (0.95, 0.05)
     away_from_gr = level if edges[-1] > 0 else 1 - level
     return parameter.value(histogram_quantiles(edges, masses, [0.5, *ends, away_from_gr]))

@@ -25,7 +25,7 @@ from .conversion import SOURCES
 from .event import Event, Measurement, locate, measure, recorded_prior, table_of
 from .names import find, key
 from .readers import Table
-from .samples import strength_range
+from .samples import coefficient_range
 from .stored_priors import stored_prior
 
 MOST_EVENTS = 20_000
@@ -211,7 +211,7 @@ def measure_all(
                 event, table, parameter, sign, rng, ln_null, entry.other_deviations
             )
         if not table.ours and (samples := measurement.curve.samples):
-            foreign[measurement.name] = samples.strength
+            foreign[measurement.name] = samples.coefficient
         marks = [
             table.ln_noise_evidence,
             *(table.ours.record.get("strain_ids", ()) if table.ours else ()),
@@ -235,12 +235,12 @@ def combined_prior(
     if prior is not None and prior.is_fixed:
         raise InputError(f"the prior fixes {parameter.name}. Give it a range.")
     if prior is not None:
-        return CombinedPrior(parameter, prior, *strength_range(parameter, prior))
+        return CombinedPrior(parameter, prior, *coefficient_range(parameter, prior))
     own = {id(event.prior): event.prior for event in events if event.prior is not None}
     priors = list(own.values()) or [parameter.default_prior]
     if priors[0] is None:
         raise InputError(f"there is no prior for {parameter.name}. Give one with --prior.")
-    ranges = np.array([strength_range(parameter, prior) for prior in priors])
+    ranges = np.array([coefficient_range(parameter, prior) for prior in priors])
     low, high = ranges[:, 0].max(), ranges[:, 1].min()
     for samples in (event.curve.samples for event in events if event.prior is not None):
         if samples:  # a constraint may have ended it sooner

@@ -1,4 +1,4 @@
-"""Near GR the likelihood is smooth in the strength, and tends to L(GR), which the evidences give.
+"""Near GR, L is smooth in the coefficient and tends to L(GR), which the evidences give.
 
 A sampler's weights can thin out there, over decades that a logarithmic prior makes count.
 """
@@ -12,14 +12,14 @@ from ..results.deviation import Estimate
 from .samples import Samples
 
 _WINDOW = 0.02  # of the posterior
-_NEAR = 1 / 30  # of its median strength
+_NEAR = 1 / 30  # of its median coefficient
 _MOST_MISSING = 0.2  # of the posterior
 _STAND_INS = 400
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """ln L(GR), and the strengths either side of GR between which L has no structure."""
+    """ln L(GR), and the coefficients either side of GR between which L has no structure."""
 
     ln_null: Estimate
     low: float
@@ -41,8 +41,8 @@ def anchored(samples: Samples, ln_null: Estimate | None) -> tuple[Samples, Ancho
 
 def _side(samples: Samples, sign: int, ln_null: Estimate) -> tuple[Samples, float] | None:
     """Walks out from GR, to the first window of samples that does not fall short of L(GR)."""
-    ours = sign * samples.strength > 0
-    distance = (sign * samples.strength)[ours][::sign]
+    ours = sign * samples.coefficient > 0
+    distance = (sign * samples.coefficient)[ours][::sign]
     weight, variance = (np.cumsum(terms[ours][::sign]) for terms in samples.weights_and_variances)
     if len(distance) < 20:
         return None
@@ -75,19 +75,19 @@ def _filled(samples: Samples, ends: Array, likelihood: float) -> Samples:
     exposure = samples.exposure(grid)
     places = np.linspace(exposure[0], exposure[-1], 2 * _STAND_INS + 1)[1::2]
     each = np.full(_STAND_INS, likelihood * np.ptp(exposure) / _STAND_INS)
-    first = np.searchsorted(samples.strength, grid[0])
-    last = np.searchsorted(samples.strength, grid[-1], "right")
-    strength, weights, variances = (
+    first = np.searchsorted(samples.coefficient, grid[0])
+    last = np.searchsorted(samples.coefficient, grid[-1], "right")
+    coefficient, weights, variances = (
         np.concatenate([old[:first], new, old[last:]])
         for old, new in zip(
-            (samples.strength, *samples.weights_and_variances),
+            (samples.coefficient, *samples.weights_and_variances),
             (np.interp(places, exposure, grid), each, each**2),
             strict=True,
         )
     )
     return replace(
         samples,
-        strength=strength,
+        coefficient=coefficient,
         cumulative=np.cumulative_sum(weights, include_initial=True),
         cumulative_variance=np.cumulative_sum(variances, include_initial=True),
     )

@@ -167,7 +167,7 @@ class PopulationGrid:
         return (self._cdf(np.clip(x, *self._ends)[:, None], **hyper) - first) * scale
 
     def kernel(self, points: Array) -> Array:
-        """The population's mass in each cell of the strength."""
+        """The population's mass in each cell of the coefficient."""
         masses = np.diff(self._truncated_cdf(self._x, points), axis=0)
         masses[masses < 1e-100] = 0  # products that underflow are very slow
         return masses

@@ -1,4 +1,4 @@
-"""One event's samples of the *strength* x, in which the phase is linear and GR is zero.
+"""One event's samples of the coefficient x, in which the phase is linear and GR is zero.
 
 For the graviton x = λg⁻². For most deviations it is the value itself.
 """
@@ -20,14 +20,14 @@ FEWEST = 20
 _FEWEST_EFFECTIVE = 50
 
 
-def prior_exposure(parameter: Parameter, prior: Any, strength: Array) -> Array:
-    """A prior on the value, as a cumulative distribution of the strength, up to a constant."""
+def prior_exposure(parameter: Parameter, prior: Any, coefficient: Array) -> Array:
+    """A prior on the value, as a cumulative distribution of the coefficient, up to a constant."""
     low, high = support(prior)
-    value = parameter.value(np.maximum(strength, 0) if parameter.exponent < 0 else strength)
+    value = parameter.value(np.maximum(coefficient, 0) if parameter.exponent < 0 else coefficient)
     return np.sign(parameter.exponent) * prior.cdf(np.clip(value, low, high))
 
 
-def strength_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
+def coefficient_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
     if parameter.exponent < 0 and support(prior)[0] <= 0:
         raise InputError(f"a prior on {parameter.name} needs a positive minimum. Give it one.")
     low, high = sorted(parameter.coefficient(np.array(support(prior))))
@@ -36,12 +36,12 @@ def strength_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Samples:
-    """Sorted strengths. Their weight in an interval is the likelihood times its exposure.
+    """Sorted coefficients. Their weight in an interval is the likelihood times its exposure.
 
     The likelihood is then in units of the event's own evidence.
     """
 
-    strength: Array
+    coefficient: Array
     cumulative: Array
     """The weights summed from the left, starting with zero."""
     cumulative_variance: Array
@@ -52,7 +52,7 @@ class Samples:
     @classmethod
     def of(
         cls,
-        strength: Array,
+        coefficient: Array,
         weights: Array,
         exposure: Callable[[Array], Array],
         explored: tuple[float, float],
@@ -61,7 +61,7 @@ class Samples:
         """`cluster_weights` gives, for each sample, the weight of all that were drawn with it."""
         kept = weights > 0
         # A sample that a chain or a resampling repeats is one sample of greater weight.
-        unique, index = np.unique(strength[kept], return_inverse=True)
+        unique, index = np.unique(coefficient[kept], return_inverse=True)
         if len(unique) < FEWEST:
             raise InputError(
                 f"there are {len(unique)} different samples, and at least {FEWEST} are needed. "
@@ -88,10 +88,10 @@ class Samples:
     ) -> Samples:
         exposure, explored = (
             partial(prior_exposure, parameter, prior),
-            strength_range(parameter, prior),
+            coefficient_range(parameter, prior),
         )
-        strength = np.clip(parameter.coefficient(values), *explored)
-        return cls.of(strength, weights, exposure, explored, **options)
+        coefficient = np.clip(parameter.coefficient(values), *explored)
+        return cls.of(coefficient, weights, exposure, explored, **options)
 
     def without_constraint(self, parameter: Parameter, marginal: MarginalPrior) -> Samples:
         """A constraint is part of the prior, and ends the range that the run explored."""
@@ -103,7 +103,7 @@ class Samples:
             np.diff(marks) * marginal.allowed_here / np.mean(marginal.allowed), include_initial=True
         )
         order = np.argsort(marks)
-        first, last = np.searchsorted(self.strength, [low, high])
+        first, last = np.searchsorted(self.coefficient, [low, high])
         if last - first < FEWEST:
             raise InputError("its constraints leave too few samples. Run it without them.")
         weights, variances = (
@@ -111,10 +111,10 @@ class Samples:
             for sums in (self.cumulative, self.cumulative_variance)
         )
         return Samples(
-            self.strength[first:last],
+            self.coefficient[first:last],
             weights,
             variances,
-            lambda strength: np.interp(self.exposure(strength), marks[order], allowed[order]),
+            lambda coefficient: np.interp(self.exposure(coefficient), marks[order], allowed[order]),
             (low, high),
         )
 
@@ -128,12 +128,12 @@ class Samples:
 
     def quantiles(self, levels: Any) -> Array:
         index = np.searchsorted(self.cumulative, np.multiply(levels, self.cumulative[-1])) - 1
-        return self.strength[np.clip(index, 0, len(self.strength) - 1)]
+        return self.coefficient[np.clip(index, 0, len(self.coefficient) - 1)]
 
     def binned(self, edges: Array) -> tuple[Array, Array, Array]:
         """Each bin's effective count, the weight that one count stands for, and its exposure."""
-        index = np.searchsorted(self.strength, edges)
-        index[-1] = np.searchsorted(self.strength, edges[-1], "right")
+        index = np.searchsorted(self.coefficient, edges)
+        index[-1] = np.searchsorted(self.coefficient, edges[-1], "right")
         weight, variance = np.diff(self.cumulative[index]), np.diff(self.cumulative_variance[index])
         # Pooled with the neighbours: a bin's own variance rises and falls with its weight.
         weights, variances = (np.convolve(terms, [1, 1, 1], "same") for terms in (weight, variance))

@@ -53,15 +53,14 @@ class Arrivals:
         if model.baseline.why_not_fast(arguments, settings):  # any model chirps much like this
             model = Model("binary_black_hole", model.theory)
             settings = {"waveform_approximant": "IMRPhenomXAS", "catch_waveform_errors": True}
-        signal = model.harmonic(nodes, arguments, settings)
+        signal = model.harmonic(nodes, arguments, settings).ended(nodes)
         inverse_noise = sum(
             np.interp(nodes, ifo.frequency_array, ifo.frequency_mask / _noise(ifo))
             for ifo in network
         )
         power = np.nan_to_num(signal.amplitude**2 * nodes * inverse_noise)
-        power *= nodes <= signal.last_frequency[:, None]
         merger = columns["geocent_time"][:, None] - network.start_time
-        delays = np.gradient(signal.phase, nodes, axis=1, edge_order=2) / (2 * np.pi)
+        delays = np.gradient(signal.chirp, nodes, axis=1, edge_order=2) / (2 * np.pi)
         return cls(
             *(network, merger, merger + np.nan_to_num(delays)),
             power / (power.sum(axis=1, keepdims=True) + 1e-300),

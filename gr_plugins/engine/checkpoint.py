@@ -8,27 +8,28 @@ import hashlib
 import pickle
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from ..arrays import Array
 from ..files import replacing
 
 _FORMAT_VERSION = 1
 _SECONDS_BETWEEN_SAVES = 60
 
 
-def _flatten(item: Any, path: str) -> dict[str, Any]:
+def _flatten(item: object, path: str) -> dict[str, object]:
     if not is_dataclass(item):
         return {path: item}
     parts = (_flatten(getattr(item, f.name), f"{path}.{f.name}") for f in fields(item))
     return {key: value for part in parts for key, value in part.items()}
 
 
-def _rebuild(kind: Any, arrays: dict[str, Any], path: str) -> Any:
+def _rebuild(kind: object, arrays: dict[str, Array], path: str) -> object:
     if not (isinstance(kind, type) and is_dataclass(kind)):
         return arrays[path][()]
     return kind(*(_rebuild(f.type, arrays, f"{path}.{f.name}") for f in fields(kind)))
@@ -51,18 +52,19 @@ class Checkpoint:
         self._arrays |= {"stamp": stamp, "seed": self.seed}
         self.replayed = 0
 
-    def recall(
+    def recall[T](
         self,
-        function: Callable[..., Any],
-        calls: Any,
+        function: Callable[..., T],
+        calls: Sequence[object],
         kind: type | None,
-        work: Callable[[], list[Any]],
-    ) -> Any:
+        work: Callable[[], list[T]],
+    ) -> list[T]:
         """What `work` returns for these calls of the function, or returned before."""
         key = hashlib.sha256(pickle.dumps((self.seed, function.__name__, calls))).hexdigest()[:20]
         if key in self._arrays:
             self.replayed += 1
-            return [_rebuild(kind, self._arrays, f"{key}_{index}") for index in range(len(calls))]
+            paths = (f"{key}_{index}" for index in range(len(calls)))
+            return [cast(T, _rebuild(kind, self._arrays, path)) for path in paths]
         results = work()
         for index, result in enumerate(results):
             self._arrays |= _flatten(result, f"{key}_{index}")

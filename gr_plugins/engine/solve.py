@@ -89,7 +89,9 @@ def solve(
 
     ln_allowed, allowed_error = problem.constraints.ln_fraction(problem.constraints.keys)
     correction = check.offset - ln_allowed
-    unseen = math.hypot(drawn.shared_variance**0.5, allowed_error, check.offset_error, rounds.drift)
+    unseen = math.hypot(
+        drawn.shared_variance**0.5, allowed_error, check.offset_error, rounds.drift(drawn)
+    )
     variance = max(1 / effective_size(drawn.ln_weights) - 1 / drawn.drawn, 0)
     progress("done", 1.0)
     return Solution(

@@ -4,6 +4,7 @@ The kernels keep their own, since numba caches a kernel by the date of its file 
 """
 
 from dataclasses import dataclass
+from math import inf
 
 
 @dataclass(frozen=True)
@@ -15,16 +16,56 @@ class Preset:
     template_cost: float
     """In terms. A costly template's is overstated, as its rare large terms do the most harm."""
     templates_for_angles: int
+    good_efficiency: float
+    """Effective samples a draw, at which the pilot rounds end."""
+    most_searches: int
+    rounds_fitted: int
+    always_refits: bool
+    """Whether the rounds that count also improve the proposals."""
+    first_share: float
+    """The least size of a round that counts, over the samples wanted."""
+    growth: float
+    """The greatest size of such a round, over all before it."""
+    patience: float
+    """The draws still needed, over those of a fresh start, at which the count starts again."""
 
 
-CHEAP = Preset(terms=64, template_cost=200, templates_for_angles=8)
-COSTLY = Preset(terms=512, template_cost=6000, templates_for_angles=32)
+CHEAP = Preset(
+    terms=64,
+    template_cost=200,
+    templates_for_angles=8,
+    good_efficiency=0.2,
+    most_searches=5,
+    rounds_fitted=4,
+    always_refits=False,
+    first_share=1,
+    growth=1,
+    patience=5,
+)
+COSTLY = Preset(
+    terms=512,
+    template_cost=6000,
+    templates_for_angles=32,
+    good_efficiency=0.05,
+    most_searches=1,
+    rounds_fitted=100,
+    always_refits=True,
+    first_share=0.5,
+    growth=0.4,
+    patience=1.2,
+)
 
 # The filter's resolution
 SEARCH_SNR = 5.0  # for which the first filter is made
 LEAST_SNR = 8.0  # for which any later one is
 COARSE_SNR = 50.0  # above this, the errors of the first filter move the peak
-NODE_SPACINGS = 0.002, 0.04  # in ln f
+FILTER_ERROR = 0.01  # in ln L
+NODE_SPACINGS, FINEST_FOR_PHASE = (0.002, 0.04), 0.005  # in ln f
+SPREADS = {4: 12, 5: 60, 6: inf}  # the highest SNR for each
+MERGER_TIME = 0.03  # seconds that a template may last beyond a chirp's length
+DURATION_RATIO = 3  # between the lengths of chirp that have a grid of frequencies
+NEGLIGIBLE_POWER = 1e-3  # at one node, over the error allowed
+FILTER_BATCH, LANES = 256, 128  # templates at once, and as one vector
 TOLERANCE = 0.05  # rms, of ln L against bilby's
 CHECKED_SAMPLES = 64
 MOST_REFINEMENTS = 3
@@ -34,37 +75,87 @@ CELL_WIDTH = 1.7  # rms phase, in radians, across a cell whose edges match its c
 TRIES_PER_CELL = 4
 FIRST_TRIES, MOST_TRIES = 2048, 3_000_000
 NOISE_SNR = 9.0  # a signal that shows this loudly stands clear of all noise peaks
-CLIMBERS = 96
+CELL_PROBES = 384
+METRIC_STEP = 1e-7
+PRECESSING_METRIC_STEP = 1e-4  # well above the rounding noise of LAL's precession angles
+CLIMBERS, LOUDEST = 96, 16
+CLIMB_TRIES, COHERENT_TRIES = 6, 12
+CLIMB_PATIENCE, COHERENT_PATIENCE = 2, 3
+CLIMB_RANGE = 0.003, 0.3  # of a step along a ridge, over the prior's widths
+CLIMB_TEMPERATURE = 0.7  # which keeps the climbers spread
 FAR_BEHIND = 25.0  # in ln L, for a climber to give up its place
 MOST_CLIMBS = 60
 PEAK_DEPTH = 20.0  # in ln L, within which a peak matters
 STRIDES = (0.1,) * 14 + (0.0,) * 3  # of the prior's widths. The last only return to the ridge
-COHERENT_STARTS, COHERENT_TERMS = 4096, 256
+COHERENT_STARTS, COHERENT_TERMS, COHERENT_ANGLES = 4096, 256, 8192
 MOST_RESTARTS, RESTART_TRIES = 5, 50_000
-MOST_SEARCHES = 5
-SECOND_SEARCH_TEMPLATES = 16
+OUTSIDE_TRIES, OUTSIDE_STEPS = 256, (0.1, 0.05, 0.02)
+OUTSIDE_GAIN, OUTSIDE_LEAST = 12.0, 45.0  # in ln L, for a signal outside the priors to be believed
+
+# Further searches, and the shares of what was known and of what they find
+SECOND_SEARCH_TEMPLATES, AGAIN_POWER = 16, 0.3
+AGAIN_OLD_TEMPLATES, AGAIN_OLD_ANGLES = 0.1, 0.3
+AGAIN_NEW_TEMPLATES, AGAIN_NEW_ANGLES = 0.5, 0.6
 SMALLEST_VOLUME = 1e-4  # of the angles' prior, that draws from that prior can be relied on to find
 
 # A warm start from GR's posterior
 WARM_SAMPLES = 1000  # at least
 WARM_REACH = 1.5  # standard deviations, since the deviation need not peak at GR
+WARM_GAUSSIANS, WARM_SHARE, WARM_FLOOR = 16, 0.6, 0.02
 
-# Proposals
-FIT_POINTS = 3000
+# The first proposals. Shares start with the prior's.
+PEAK_POWER = 0.2  # of the likelihood, by which peaks are weighted
+PEAK_SPREAD = 0.15  # of the peaks' own
+RIDGE_RANGE, ANGLE_RANGE = 0.1, 0.7  # over the prior's widths, and in a unit normal
+FIRST_SHARES, CLIMB_SHARES, SHARES_AFTER_CLIMB = (0.1, 0.9), (0.25, 0.75), (0.1, 0.2, 0.7)
+
+# Fitted proposals. A floor is a part's least share, and the prior's comes first.
+MANY_DIMENSIONS = 8
+FIT_POINTS = 3000, 12_000  # in few dimensions, and in many
+FIT_SAMPLES, SAMPLES_A_GAUSSIAN = 40, 8  # effective, for each dimension
+FEWEST_TO_FIT, MOST_GAUSSIANS, EM_STEPS = 50, 32, 15
+FLOORS = 0.03, 0.02, 0.5  # then the Fisher approximation, and the mixture
+DEVIATION_FLOORS = 0.03, 0.02, 0.15, 0.25, 0.08  # then the fitted histogram, and the prior's
+DEVIATION_CELLS = 48
+HEAVY_POINTS, HEAVY_FLOOR = 24, 0.12
 KEPT_SHARE = 0.2  # for what later searches found
-TAIL_DEPTH = 25.0  # how far below its peak, in ln L, a deviation's likelihood is followed
+
+
+def tails(dimension: int) -> list[tuple[float, float]]:
+    """The share and the width of each copy of a fitted Gaussian."""
+    if dimension < MANY_DIMENSIONS:
+        return [(0.88, 1.05), (0.12, min(2, 1 + 6 / dimension))]
+    return [(0.6, 1.0), (0.3, 1.4), (0.1, 2.2)]
+
+
+# The tails of a deviation's likelihood
+TAIL_DEPTH, TAIL_MARGIN = 25.0, 5.0  # how far below the peak they are followed, in ln L
 TAIL_SHARE = 0.45  # of the draws
+TAIL_FALL = 4.0  # the depth at which a quarter as many are drawn
+TAIL_BY_DECADE = 0.3  # the share that is spread evenly in the logarithm
+TAIL_GROUP, TAIL_GROUPS = 25, 30
+
+# Angles
+ANGLE_DRAWS, ANGLE_SAMPLES, ANGLE_STEPS = 12_000, 700, 25
+ANGLE_POWER = 0.7  # of the likelihood, at which tempering ends
+ANGLE_FLOORS = 0.05, 0.5
 ORIENTATION_SNR = 25.0  # above this, inclination and polarisation are proposed from the sky
-ANGLE_DRAWS, ANGLE_STEPS = 12_000, 25
+ORIENTATION_TEMPERATURE = 2.0  # other templates see slightly other amplitudes
+LOUD_ANGLE_FLOORS, FIRST_LOUD_ANGLE_SHARES = (0.02, 0.1, 0.2, 0.05, 0.1), (0.1, 0.6, 0.3)
+SKY_GAUSSIANS, FACE_ON_SAMPLES = 24, 400
 
 # Drawing
 BATCH = 1024
 ROUND = 2048
 FIRST_ROUNDS, MOST_ROUNDS = 3, 30
-GOOD_EFFICIENCY = 0.2  # effective samples a draw, at which adaptation ends
-PATIENCE = 25  # draws a wanted sample, before the proposals are refitted
+ROUNDS_OF_ONE_SIZE = 6
+LENIENCE = 0.8  # by which each further pilot round lowers the efficiency that is good enough
+OVERDRAW = 1.03
+PATIENCE_GROWTH = 1.5  # at each fresh start
 MOST_DRAWS_PER_SAMPLE = 400
 FEWEST_SAMPLES = 500
-MOST_TERMS = 2048
+PILOT_TERMS, FEWEST_TERMS, MOST_TERMS = 48, 32, 2048
+TERMS_FOR_CANDIDATES, CANDIDATES = 120, (8, 32)  # for two detectors, and for more
+NARROW_TIME_PRIOR = 2e-3  # seconds, within which times are drawn uniformly
 MOST_EXTRINSIC_SAMPLES = 2**15
 USES_OF_AN_EXTRINSIC_SAMPLE = 16

@@ -9,24 +9,25 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from ctypes import c_byte
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from .checkpoint import Checkpoint
 
 # A fork inherits the data and the compiled kernels, where a new process would take seconds.
 FORK = multiprocessing.get_context("fork")
 
-type Calls = Sequence[tuple[Any, ...]]
+type Calls = Sequence[tuple[object, ...]]
 
 _WORTH_A_FORK = 0.1  # seconds of work
 
-_subject: Any = None  # set only inside a worker
+_subject: object = None  # set only inside a worker
 
 
 @contextmanager
 def forking() -> Iterator[None]:
-    """For bilby's samples, which take the default way to start, and so would inherit nothing."""
+    """For bilby's pools, which take the default way to start, and so would inherit nothing."""
     default = multiprocessing.get_start_method(allow_none=True)
     multiprocessing.set_start_method(FORK.get_start_method(), force=True)
     try:
@@ -35,7 +36,7 @@ def forking() -> Iterator[None]:
         multiprocessing.set_start_method(default, force=True)
 
 
-def _adopt(subject: Any, parent: int, abandoned: Any) -> None:
+def _adopt(subject: object, parent: int, abandoned: c_byte) -> None:
     global _subject
     _subject = subject
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # only the parent saves and reports
@@ -50,7 +51,7 @@ def _adopt(subject: Any, parent: int, abandoned: Any) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _call[T](function: Callable[..., T], arguments: tuple[object, ...]) -> T:
     return function(_subject, *arguments)
 
 
@@ -61,7 +62,7 @@ class Workers:
         self._count, self._checkpoint = count, checkpoint
         self._pool: ProcessPoolExecutor | None = None
         self._subject: object = None
-        self._abandoned = FORK.RawValue("b", 0)
+        self._abandoned = FORK.RawValue(c_byte, 0)
 
     def submit[T](
         self, function: Callable[..., T], subject: object, *arguments: object

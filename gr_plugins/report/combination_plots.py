@@ -23,8 +23,8 @@ CAPTIONS = {
 }
 
 
-def _shown(parameter: Parameter, strength: Array) -> Array:
-    value = parameter.value(strength)
+def _shown(parameter: Parameter, coefficient: Array) -> Array:
+    value = parameter.value(coefficient)
     return np.log10(value) if parameter.exponent < 0 else value
 
 

@@ -252,7 +252,7 @@ class DeviationSamples:
         ends = self._open_ends(prior)
         one_sided = low >= 0 or high <= 0
         reached = np.array([limit] if one_sided else [lower, upper])
-        valid = bool(self._own.valid_at(reached).min() > 0.5)
+        valid = self._own.is_valid_at(reached)
         text = self.own_prior if prior is None else describe(prior)
         text += " with the constraints" * self._own.is_constrained
         shown = limit if one_sided and valid and not ends else None

@@ -43,8 +43,9 @@ class MarginalPrior:
     def allowed_here_at(self, values: Array) -> Array:
         return np.take(self.allowed_here, self._cell(values))
 
-    def valid_at(self, values: Array) -> Values:
-        return np.take(self.valid_here or np.ones(len(self.edges)), self._cell(values))
+    def is_valid_at(self, values: Array) -> bool:
+        """For most of the posterior, at each of them."""
+        return not self.valid_here or bool(np.take(self.valid_here, self._cell(values)).min() > 0.5)
 
     def allowed_under(self, prior: Prior) -> float:
         """The share of another prior that is allowed, over that of the run's own."""

@@ -1,13 +1,13 @@
 """What a GR waveform has to offer for theories to be built on it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from bilby.gw.conversion import convert_to_lal_binary_black_hole_parameters
 
-from ..arrays import Array, Columns
+from ..arrays import Array, Columns, Values
 from ..errors import InputError
 from ..theories import Theory
 
@@ -28,28 +28,44 @@ PIPE_SETTINGS = frozenset(
 
 
 @dataclass(frozen=True)
-class Harmonic:
-    """Face-on signals at 1 Mpc with zero orbital phase, as amplitude × exp(−i phase).
+class Signal:
+    """Signals at 1 Mpc, each polarisation as Σ_m envelope × exp(−i phase) exp(im × orbital phase).
 
-    The arrays have a row for each binary and a column for each frequency. The phase is unwrapped,
-    so both can be interpolated. A signal is zero above its `last_frequency`.
-    """
-
-    amplitude: Array
-    phase: Array
-    last_frequency: Array
-
-
-@dataclass(frozen=True)
-class Components:
-    """Signals at 1 Mpc, as h₊ and h× = Σ_m envelope × exp(−i phase) exp(im × orbital phase).
-
-    The axes are binary, harmonic, polarisation (for `envelope`) and frequency. The phase carries
-    the chirp, which leaves the complex envelope smooth. The dominant harmonic comes first.
+    The axes are binary, harmonic (the dominant one first), polarisation (for `envelope`) and
+    frequency. The phase is unwrapped and carries the chirp, which leaves the envelope smooth, so
+    both can be interpolated. A binary's signal is zero above its `last_frequency`.
     """
 
     envelope: Array
     phase: Array
+    last_frequency: Array
+
+    @classmethod
+    def face_on(cls, amplitude: Array, chirp: Array, last_frequency: Values = np.inf) -> Signal:
+        """One harmonic's h₊, from arrays by binary and frequency."""
+        amplitude, chirp = np.atleast_2d(*np.broadcast_arrays(amplitude, chirp))
+        last = np.full(len(chirp), np.ravel(last_frequency), float)
+        return cls(amplitude[:, None, None], chirp[:, None], last)
+
+    @property
+    def amplitude(self) -> Array:
+        """The first component's envelope."""
+        return self.envelope[:, 0, 0]
+
+    @property
+    def chirp(self) -> Array:
+        """The first harmonic's phase."""
+        return self.phase[:, 0]
+
+    def ended(self, frequency: Array) -> Signal:
+        """With the end made part of the envelope."""
+        present = frequency <= self.last_frequency[:, None, None, None]
+        return Signal(self.envelope * present, self.phase, np.full(len(present), np.inf))
+
+    def zeroed(self, binaries: Array) -> Signal:
+        envelope, phase = self.envelope.copy(), self.phase.copy()
+        envelope[binaries], phase[binaries] = 0, 0
+        return Signal(envelope, phase, np.nan_to_num(self.last_frequency, nan=np.inf))
 
 
 class Baseline(ABC):
@@ -68,27 +84,26 @@ class Baseline(ABC):
         """h₊ and h× of one binary, on bilby's uniform grid or at any frequencies."""
 
     @abstractmethod
-    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
         """The dominant harmonic of many binaries, without precession.
 
         Beside the arguments, `columns` may have any `lal_parameters`, under the key "lal".
         """
 
-    def carried(self, frequency: Array, columns: Columns, settings: Settings, m: int) -> Harmonic:
+    def carried(self, frequency: Array, columns: Columns, settings: Settings, m: int) -> Signal:
         """The dominant harmonic's chirp as harmonic m, which is at f when that is at 2f/m."""
         chirp = self.harmonic(2 * frequency / m, columns, settings)
-        return Harmonic(
-            np.sqrt(2 / m) * chirp.amplitude, m / 2 * chirp.phase, m / 2 * chirp.last_frequency
+        return Signal(
+            np.sqrt(2 / m) * chirp.envelope, m / 2 * chirp.phase, m / 2 * chirp.last_frequency
         )
 
     def components(
         self, frequency: Array, columns: Columns, settings: Settings, modes: Modes
-    ) -> Components:
+    ) -> Signal:
         """The whole signal of many binaries. This is that of a lone, aligned quadrupole."""
         chirp, cosine = self.harmonic(frequency, columns, settings), np.cos(columns["theta_jn"])
-        amplitude = chirp.amplitude * (frequency <= chirp.last_frequency[:, None])
-        envelope = np.stack([amplitude * (1 + cosine**2) / 2, -1j * amplitude * cosine], axis=1)
-        return Components(envelope[:, None], chirp.phase[:, None])
+        factors = np.stack([(1 + cosine**2) / 2, -1j * cosine], axis=1)
+        return replace(chirp, envelope=chirp.envelope * factors[:, None]).ended(frequency)
 
     @abstractmethod
     def band(self, settings: Settings) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """LAL's approximants as baselines, for black holes and for neutron stars."""
 
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +13,7 @@ from ..errors import InputError, suggestion
 from ..theories import Binary, Theory
 from ..theories.dispersion import MEGAPARSEC
 from . import phenom_p
-from .baseline import PIPE_SETTINGS, Baseline, Components, Harmonic, Modes, Settings
+from .baseline import PIPE_SETTINGS, Baseline, Modes, Settings, Signal
 from .stationary_phase import inspiral_phase
 from .unwrap import unwrapped_phase, with_lead_in
 
@@ -116,7 +115,7 @@ class BlackHoles(Baseline):
     def _body_parameters(self, binary: Binary) -> Columns:
         return {}
 
-    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
         binary, lal_parameters = Binary.from_parameters(columns), columns.get("lal", {})
         settings, family = self._filled(settings), self._family(settings)
         name = settings["waveform_approximant"]
@@ -154,9 +153,9 @@ class BlackHoles(Baseline):
                 strain[index] = plus.data.data[: len(dense)]
         chirp = inspiral_phase(dense, binary)
         phase = unwrapped_phase(np.log(dense), -np.angle(strain), strain != 0, chirp)
-        return Harmonic(np.abs(strain[:, wanted]), phase[:, wanted], np.full(len(rows), np.inf))
+        return Signal.face_on(np.abs(strain[:, wanted]), phase[:, wanted])
 
-    def carried(self, frequency: Array, columns: Columns, settings: Settings, m: int) -> Harmonic:
+    def carried(self, frequency: Array, columns: Columns, settings: Settings, m: int) -> Signal:
         """An odd m would show the phase's whole turns, so they are counted from the reference."""
         if m % 2 == 0:
             return super().carried(frequency, columns, settings, m)
@@ -164,18 +163,16 @@ class BlackHoles(Baseline):
         bridge = np.geomspace(reference, frequency[0], 32 if reference < frequency[0] else 1)
         grid = np.union1d(frequency, bridge)
         chirp, at = super().carried(grid, columns, settings, m), np.searchsorted(grid, frequency)
-        turns = np.floor(chirp.phase[:, grid == reference] / (np.pi * m) + 0.1)
-        return replace(
-            chirp, amplitude=chirp.amplitude[:, at], phase=chirp.phase[:, at] - np.pi * m * turns
-        )
+        turns = np.floor(chirp.chirp[:, grid == reference] / (np.pi * m) + 0.1)
+        return Signal.face_on(chirp.amplitude[:, at], chirp.chirp[:, at] - np.pi * m * turns)
 
     def components(
         self, frequency: Array, columns: Columns, settings: Settings, modes: Modes
-    ) -> Components:
+    ) -> Signal:
         if self.is_one_component(settings):
             return super().components(frequency, columns, settings, modes)
         chirps = {m: Baseline.carried(self, frequency, columns, settings, m) for _, m in modes}
-        phase = np.stack([chirps[m].phase for _, m in modes], axis=1)
+        phase = np.stack([chirps[m].chirp for _, m in modes], axis=1)
         asked = _to_end_of_band(frequency, self._filled(settings))
         lal_parameters = columns.get("lal", {})
         given = {key: columns[key] for key in self.arguments if key != "phase"} | lal_parameters
@@ -188,7 +185,8 @@ class BlackHoles(Baseline):
             for n, only in enumerate(modes.values()):
                 if h := self.polarizations(asked, source, own | only, uniform=False):
                     strain[index, n] = h["plus"], h["cross"]
-        return Components(strain[..., : len(frequency)] * np.exp(1j * phase)[:, :, None], phase)
+        envelope = strain[..., : len(frequency)] * np.exp(1j * phase)[:, :, None]
+        return Signal(envelope, phase, np.full(len(phase), np.inf))
 
     def band(self, settings: Settings) -> tuple[float, float]:
         settings = self._filled(settings)

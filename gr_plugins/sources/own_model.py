@@ -16,7 +16,7 @@ from scipy.interpolate import CubicSpline
 from ..arrays import Array, Columns
 from ..errors import InputError
 from ..theories import Binary, Theory
-from .baseline import Baseline, Harmonic, Settings
+from .baseline import Baseline, Settings, Signal
 from .stationary_phase import inspiral_phase
 from .unwrap import unwrapped_phase
 
@@ -88,7 +88,7 @@ class OwnModel(Baseline):
         broken = " and ".join(sorted(self._broken_symmetries(point, settings)))
         return f"{self.name} depends on {broken} otherwise than one quadrupole" if broken else None
 
-    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
         names = [key for key in self.arguments if key not in _FACE_ON]
         rows = np.hstack(np.broadcast_arrays(*(np.atleast_2d(columns[key]) for key in names)))
         found = np.full((2, len(rows), len(frequency)), np.nan)
@@ -109,7 +109,7 @@ class OwnModel(Baseline):
                 amplitude * (frequency <= grid[-1]),
                 phase + inspiral_phase(frequency, binary),
             )
-        return Harmonic(found[0], found[1], np.full(len(rows), np.inf))
+        return Signal.face_on(found[0], found[1])
 
     def band(self, settings: Settings) -> tuple[float, float]:
         return settings.get("minimum_frequency") or 0, settings.get("maximum_frequency") or np.inf

@@ -14,7 +14,7 @@ from ..arrays import Array, Columns, Values
 from ..theories import Binary
 from ..theories.dispersion import MEGAPARSEC
 from ..theories.post_newtonian import phi_2, phi_4
-from .baseline import Baseline, Harmonic, Settings
+from .baseline import Baseline, Settings, Signal
 
 
 def isco_frequency(binary: Binary) -> Values:
@@ -42,17 +42,18 @@ class StationaryPhase(Baseline):
         inside &= frequency <= min(high, isco_frequency(binary))
         harmonic = self.harmonic(frequency[inside], parameters, settings)
         strain = np.zeros(len(frequency), complex)
-        strain[inside] = harmonic.amplitude * np.exp(2j * parameters["phase"] - 1j * harmonic.phase)
+        [amplitude], [chirp] = harmonic.amplitude, harmonic.chirp
+        strain[inside] = amplitude * np.exp(2j * parameters["phase"] - 1j * chirp)
         strain /= binary.luminosity_distance
         cosine = np.cos(parameters["theta_jn"])
         return {"plus": strain * ((1 + cosine**2) / 2), "cross": strain * (-1j * cosine)}
 
-    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Harmonic:
+    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
         binary = Binary.from_parameters(columns)
         scale = np.sqrt(5 / 24) * np.pi ** (-2 / 3) * lal.C_SI / MEGAPARSEC
         amplitude = scale * binary.chirp_mass_seconds ** (5 / 6) * frequency ** (-7 / 6)
         phase = inspiral_phase(frequency, binary) + 3 * np.pi / 4  # π of this is h₀'s sign
-        return Harmonic(amplitude, phase, np.ravel(isco_frequency(binary)))
+        return Signal.face_on(amplitude, phase, isco_frequency(binary))
 
     def band(self, settings: Settings) -> tuple[float, float]:
         return settings.get("minimum_frequency") or 0, settings.get("maximum_frequency") or np.inf

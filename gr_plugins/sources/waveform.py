@@ -16,7 +16,7 @@ from ..theories import Binary, Mode, Theory, get_theory
 from ..theories.combined import change_of
 from ..theories.contract import POLARISATIONS, effect
 from ..theories.registry import TheoryLike
-from .baseline import Baseline, Components, Harmonic, Modes, Settings
+from .baseline import Baseline, Modes, Settings, Signal
 from .lal_waveform import BlackHoles, NeutronStars
 from .own_model import OwnModel
 from .parameters import TIDES
@@ -151,12 +151,11 @@ class Waveform:
         binary, found = Binary.from_parameters(columns), []
         changes = self.theory.extra_polarisations(frequency, binary, **self.theory.own(columns))
         for (name, m), (phase, amplitude) in changes.items():
-            chirp = self.baseline.carried(frequency, columns, settings, m)
-            amplitude = amplitude * chirp.amplitude * (frequency <= chirp.last_frequency[:, None])
-            found.append((name, m, amplitude, chirp.phase + phase))
+            gr = self.baseline.carried(frequency, columns, settings, m).ended(frequency)
+            found.append((name, m, amplitude * gr.amplitude, gr.chirp + phase))
         return found
 
-    def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Harmonic:
+    def harmonic(self, frequency: Array, parameters: Columns, settings: Settings) -> Signal:
         """The dominant harmonic of many binaries, in the helicity that dominates each.
 
         The distance matters only to the theory.
@@ -171,9 +170,9 @@ class Waveform:
             pairs = zip(change, left, strict=True)
             phase, amplitude = (np.where(np.cos(binary.theta_jn) >= 0, *pair) for pair in pairs)
             change = phase, amplitude
-        return Harmonic(gr.amplitude * change[1], gr.phase + change[0], gr.last_frequency)
+        return Signal.face_on(gr.amplitude * change[1], gr.chirp + change[0], gr.last_frequency)
 
-    def components(self, frequency: Array, parameters: Columns, settings: Settings) -> Components:
+    def components(self, frequency: Array, parameters: Columns, settings: Settings) -> Signal:
         """Like `harmonic`, for the whole signal at each binary's own inclination."""
         columns, modes = self._as_columns(parameters), self.modes(settings)
         native, ours = self._split(columns, settings)
@@ -189,7 +188,7 @@ class Waveform:
         extra = self._extra(frequency, columns, settings) if self.extras else []
         for index, (name, _, amplitude, own) in enumerate(extra, start=len(modes)):
             envelope[:, index, self.polarisations.index(name)], phase[:, index] = amplitude, own
-        return Components(envelope, phase)
+        return Signal(envelope, phase, gr.last_frequency)
 
     def effect(self, frequency: Array, parameters: Columns) -> Array:
         """All that the theory changes, as `contract.effect` gives it."""

@@ -8,7 +8,7 @@ from bilby.core.prior import Prior
 
 from ...arrays import Array, Columns
 from ...problem.problem import Problem
-from ...sources.baseline import Components, Harmonic
+from ...sources.baseline import Signal
 from ...sources.marginalisation import effect_depends_on_inclination
 from .calibration import Calibration
 from .intrinsic import IntrinsicSpace
@@ -60,10 +60,8 @@ class Templates:
         inside = np.flatnonzero(np.isfinite(self.intrinsic.ln_density(points)))
         return inside[self.allowed(points[inside])]
 
-    def harmonic(self, columns: Columns, nodes: Array) -> Harmonic:
-        arguments = self.intrinsic.template_arguments(columns)
-        return self.problem.model.harmonic(nodes, arguments, self.problem.settings)
-
-    def components(self, columns: Columns, nodes: Array) -> Components:
-        arguments = self.intrinsic.template_arguments(columns)
-        return self.problem.model.components(nodes, arguments, self.problem.settings)
+    def signal(self, columns: Columns, nodes: Array, *, whole: bool) -> Signal:
+        """Unless `whole`, the dominant harmonic alone, without precession."""
+        model, arguments = self.problem.model, self.intrinsic.template_arguments(columns)
+        make = model.components if whole and self.multi_component else model.harmonic
+        return make(nodes, arguments, self.problem.settings)

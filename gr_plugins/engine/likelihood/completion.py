@@ -1,7 +1,5 @@
 """From templates and their draws to whole samples of the posterior."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -40,7 +38,9 @@ def complete(likelihood: MarginalLikelihood, columns: Columns, rng: np.random.Ge
         columns = columns | {"psi": np.minimum(psi, likelihood.problem.priors["psi"].maximum)}
     response = likelihood.extrinsic.response(columns, size)
     templates = {key: columns[key] for key in likelihood.templates.priors}
-    distance: Any = columns.get("luminosity_distance", likelihood.intrinsic.distance(templates))
+    distance = ({"luminosity_distance": likelihood.intrinsic.distance(templates)} | columns)[
+        "luminosity_distance"
+    ]
     factor = response.factor / np.reshape(distance, (-1, 1))
     arrival = (columns[likelihood.extrinsic.time_key] - likelihood.extrinsic.epoch)[
         :, None

@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
 from bilby.core.prior import Uniform
 
 from ...arrays import Array, Columns
 from ...priors import ln_prob
+from .. import tuning
 from . import coherent_sum
 from .coherent_sum import SampleCounts
 from .completion import assemble
 from .marginal_likelihood import MarginalLikelihood
 from .orbital_phase import as_seen
 from .series import Series
-
-_PILOT_TERMS = 48
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ def terms(
     sample: ExtrinsicSamples,
     counts: SampleCounts,
     rng: np.random.Generator,
-) -> Iterator[tuple[Any, ...]]:
+) -> Iterator[tuple[slice, Array, Array, Array, Array]]:
     """By batch of templates: the ln terms, and their sample rows, times and distances."""
     start, step, carrier = (
         likelihood.filter.start,
@@ -126,38 +124,44 @@ def terms(
     extrinsic = likelihood.extrinsic
     first, last = (np.subtract(extrinsic.time_range, extrinsic.epoch) - start) / step
     window = coherent_sum.Window(
-        *(first, last, likelihood.reference if (last - first) * step > 2e-3 else -1),
+        *(
+            first,
+            last,
+            likelihood.reference if (last - first) * step > tuning.NARROW_TIME_PRIOR else -1,
+        ),
         *(2 * np.pi * carrier * start, 2 * np.pi * carrier * step),
         extrinsic.integrates_phase,
     )
     reach = _distance_ranges(likelihood, columns, size)
-    orders, distances = likelihood.templates.orders, likelihood.distances
-    cell = max(np.ptp(distances.edges) / len(distances.masses), 1e-300)
-    prior = coherent_sum.DistancePrior(distances.edges[0], cell, distances.masses / cell)
+    orders, histogram = likelihood.templates.orders, likelihood.distances
+    cell = max(np.ptp(histogram.edges) / len(histogram.masses), 1e-300)
+    prior = coherent_sum.DistancePrior(histogram.edges[0], cell, histogram.masses / cell)
 
-    def draw(series: Series, time_series: tuple[Array, Array], part: slice, count: int) -> Any:
+    def draw(
+        series: Series, time_series: tuple[Array, Array], part: slice, count: int
+    ) -> tuple[Array, coherent_sum.ExtrinsicRows, Array, Array, Array, Array]:
         offsets = rng.integers(len(sample.points), size=len(reach[part]))
         sky: Columns = {key: columns[key][part] for key in ("ra", "dec") if key in columns}
         rows, offsets, shared = _rows_for(likelihood, sample, sky, offsets, count)
-        ln_terms, used, *drawn = coherent_sum.terms(
+        ln_terms, used, times, distances = coherent_sum.terms(
             *(series.coefficients, series.gram, *time_series, orders, reach[part]),
             *(offsets, counts.candidates, rows, window, prior),
             rng.random((len(offsets), count, 4 if np.ptp(orders) else 3)),
         )
-        return ln_terms, rows, used, shared[used], *drawn
+        return ln_terms, rows, used, shared[used], times, distances
 
     for part, series in likelihood.series(columns, size):
         time_series = series.coefficients, series.sigma_squared
         if likelihood.templates.multi_component:
             # A template's first component can peak well away from the signal that a detector sees.
-            ln_terms, rows, used, _, times, _ = draw(series, time_series, part, _PILOT_TERMS)
+            ln_terms, rows, used, _, times, _ = draw(series, time_series, part, tuning.PILOT_TERMS)
             best = np.arange(len(used)), ln_terms.argmax(axis=1)
             factor, delay, clock = (each[used[best]] for each in rows[:3])
             arrivals = (times[best] - clock)[:, None] + delay
             time_series = as_seen(series.coefficients, series.gram, orders, factor, arrivals)
-        ln_terms, _, _, *drawn = draw(series, time_series, part, counts.terms)
+        ln_terms, _, _, used, times, distances = draw(series, time_series, part, counts.terms)
         ln_terms[series.failed] = -np.inf
-        yield part, ln_terms, *drawn
+        yield part, ln_terms, used, times, distances
 
 
 def marginalise(

@@ -20,10 +20,10 @@ from ..coordinates.extrinsic import ExtrinsicSpace
 from ..coordinates.intrinsic import IntrinsicSpace
 from ..coordinates.templates import Templates
 from ..histogram import Histogram
-from .component_filter import ComponentFilter
-from .matched_filter import MatchedFilter, Resolution, Spectra
+from .matched_filter import MatchedFilter, Resolution
 from .resolution import resolution_for, typical_amplitude
 from .series import Series
+from .spectra import Spectra
 
 _DISTANCE_CELLS = 2048
 
@@ -84,10 +84,6 @@ class MarginalLikelihood:
         return MatchedFilter(self.spectra, half_window, self.resolution, self.amplitude)
 
     @cached_property
-    def _component_filter(self) -> ComponentFilter:
-        return ComponentFilter(self.filter, self.spectra.inverse_noise)
-
-    @cached_property
     def distances(self) -> Histogram:
         """The prior on ln D."""
         nearest, furthest = np.log(distance_range(self.problem.priors))
@@ -101,21 +97,15 @@ class MarginalLikelihood:
     def series(
         self, columns: Columns, size: int, whole: bool = True
     ) -> Iterator[tuple[slice, Series]]:
-        """The templates' matched-filter series, a batch at a time.
-
-        Unless `whole`, they are of the dominant harmonic alone, without precession.
-        """
+        """The templates' matched-filter series, a batch at a time. `whole` is as in `signal`."""
         templates, nodes = self.templates, self.filter.nodes
-        batch = max(self.filter.batch_size // (len(templates.orders) if whole else 1), 1)
+        batch = self.filter.batch_size(len(templates.orders) if whole else 1)
         for start in range(0, size, batch):
             rows = slice(start, min(start + batch, size))
             part = {key: value[rows] for key, value in columns.items()}
             part["phase"] = np.zeros(rows.stop - start)  # gives the size, even with nothing free
             factors = templates.calibration.factors(part, rows.stop - start, nodes)
-            if whole and templates.multi_component:
-                yield rows, self._component_filter(templates.components(part, nodes), factors)
-            else:
-                yield rows, self.filter(templates.harmonic(part, nodes), factors)
+            yield rows, self.filter(templates.signal(part, nodes, whole=whole), factors)
 
     def incoherent_ln_likelihood(self, points: Array) -> Array:
         """Σ ρ²/2 over the detectors, an upper estimate of ln L. It is -inf outside the prior."""

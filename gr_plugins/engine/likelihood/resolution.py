@@ -8,14 +8,16 @@ import numpy as np
 from ...arrays import Array
 from .. import tuning
 from ..coordinates.templates import Templates
-from .component_filter import envelope_error
-from .matched_filter import Resolution, Spectra
+from .matched_filter import Resolution
+from .spectra import Spectra
+
+_CUBIC_ERROR = 0.02  # rms, over the fourth difference of the values at the nodes
 
 
 def typical_amplitude(templates: Templates, spectra: Spectra, points: Array) -> Array:
     """The mean of these templates', at the frequencies of the spectra."""
     nodes = spectra.nodes(100)
-    harmonic = templates.harmonic(templates.intrinsic.parameters(points), nodes)
+    harmonic = templates.signal(templates.intrinsic.parameters(points), nodes, whole=False)
     present = nodes <= np.maximum(harmonic.last_frequency[:, None], nodes[1])
     return np.interp(spectra.frequency, nodes, np.nan_to_num(harmonic.amplitude * present).mean(0))
 
@@ -25,17 +27,26 @@ def resolution_for(
 ) -> Resolution:
     """For templates like these. `envelopes` is whether their components will be filtered."""
     nodes = spectra.nodes(100)
-    phase = templates.harmonic(templates.intrinsic.parameters(points), nodes).phase
+    phase = templates.signal(templates.intrinsic.parameters(points), nodes, whole=False).chirp
     fourth = np.abs(np.diff(phase, 4)).max(axis=1) / np.log(nodes[1] / nodes[0]) ** 4
-    spacing = max((1 / snr / max(np.nanquantile(fourth, 0.9), 1.0)) ** 0.25, 0.005)
+    spacing = max(
+        (1 / snr / max(np.nanquantile(fourth, 0.9), 1.0)) ** 0.25, tuning.FINEST_FOR_PHASE
+    )
     if envelopes:
-        spacing = min(spacing, _envelope_spacing(templates, spectra, points, 0.01 / snr))
-    spread = 4 if snr < 12 else 5 if snr < 60 else 6
-    return Resolution(float(np.clip(spacing, *tuning.NODE_SPACINGS)), spread, 0.01 / snr**2)
+        spacing = min(
+            spacing, _envelope_spacing(templates, spectra, points, tuning.FILTER_ERROR / snr)
+        )
+    spread = min(width for width, most in tuning.SPREADS.items() if snr < most)
+    return Resolution(
+        float(np.clip(spacing, *tuning.NODE_SPACINGS)), spread, tuning.FILTER_ERROR / snr**2
+    )
 
 
 def _envelope_spacing(templates: Templates, spectra: Spectra, points: Array, error: float) -> float:
     nodes = spectra.nodes(300)
     weights = nodes * np.interp(nodes, spectra.frequency, spectra.inverse_noise.sum(0))
-    signal = templates.components(templates.intrinsic.parameters(points), nodes)
-    return np.log(nodes[1] / nodes[0]) * (error / (envelope_error(signal, weights) + 1e-30)) ** 0.25
+    envelope = templates.signal(templates.intrinsic.parameters(points), nodes, whole=True).envelope
+    rough = np.abs(np.diff(envelope, 4)) ** 2 @ weights[2:-2]
+    ratio = rough.sum((1, 2)) / (np.abs(envelope) ** 2 @ weights).sum((1, 2))
+    typical = _CUBIC_ERROR * np.sqrt(np.quantile(np.nan_to_num(ratio), 0.75))
+    return np.log(nodes[1] / nodes[0]) * (error / (typical + 1e-30)) ** 0.25

@@ -1,6 +1,7 @@
 """Matched-filter series, and reading them at any time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,11 +14,9 @@ class Series:
     """z(t) exp(−2πi carrier t) as cubic B-spline coefficients by template, detector and time.
 
     A template of several components has a row of detectors for each, one after another.
-    `sigma_squared` is then that of the first component.
     """
 
     coefficients: Array
-    sigma_squared: Array
     gram: Array
     """⟨h_a|h_b⟩ = 4 Σ h_a* h_b Δf / S, by template, detector and two components."""
     failed: Array
@@ -25,6 +24,11 @@ class Series:
     start: float
     step: float
     carrier: float
+
+    @cached_property
+    def sigma_squared(self) -> Array:
+        """Of the first component, by template and detector."""
+        return self.gram[..., 0, 0].real.copy()
 
     def at(self, times: Array) -> Array:
         """z at a time for each template and detector. A lone template serves any number."""

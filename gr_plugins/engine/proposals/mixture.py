@@ -7,11 +7,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ...arrays import Array
+from .. import tuning
 from ..histogram import Histogram
 from .triangular_map import TriangularMap
-
-MANY_DIMENSIONS = 8
-_LONG_TAILS = [(0.6, 1.0), (0.3, 1.4), (0.1, 2.2)]  # the share and width of each copy of a Gaussian
 
 
 def _monomials(points: Array) -> Array:
@@ -69,7 +67,7 @@ class GaussianMixture:
         nearest = np.argmin((seeds**2).sum(1)[:, None] - 2 * seeds @ white.T, axis=0)
         member = (np.arange(len(seeds))[:, None] == nearest) * weights
         upper = np.triu_indices(dimension + 1)
-        for _ in range(15):
+        for _ in range(tuning.EM_STEPS):
             sizes = member.sum(1) ** 2 / (np.einsum("kn,kn->k", member, member) + 1e-300)
             keep = sizes >= min(dimension + 4, sizes.max())
             moments = np.zeros((keep.sum(), dimension + 1, dimension + 1))
@@ -83,8 +81,7 @@ class GaussianMixture:
             mixture = cls(centre, scale, shares / shares.sum(), means, roots)
             member, _ = _relative_exp(mixture._coefficients @ monomials)
             member *= weights / member.sum(axis=0)
-        tails = [(0.88, 1.05), (0.12, min(2, 1 + 6 / dimension))]
-        tails = tails if dimension < MANY_DIMENSIONS else _LONG_TAILS
+        tails = tuning.tails(dimension)
         shares = np.concatenate([share * mixture.shares for share, _ in tails])
         roots = np.concatenate([width * roots for _, width in tails])
         return cls(centre, scale, shares, np.tile(means, (len(tails), 1)), roots, straightening)

@@ -23,8 +23,6 @@ from ..likelihood.series import Series
 from .mixture import GaussianMixture
 from .proposal import Density, Part, Proposal
 
-_TEMPERATURE = 2.0  # other templates see slightly other amplitudes
-
 
 @dataclass(frozen=True)
 class Arrival:
@@ -68,7 +66,9 @@ class OrientationGivenSky:
         # Aligned detectors see one polarisation. The other is not many times greater.
         power = np.sum(np.abs(overlaps) ** 2 / (series.sigma_squared + 1e-30), axis=1)
         form += (form[:, 0, 0].real / (4 * power + 1))[:, None, None] * np.eye(2)
-        return form / (2 * _TEMPERATURE), basis @ overlaps[..., None] / (2 * _TEMPERATURE)
+        return form / (2 * tuning.ORIENTATION_TEMPERATURE), basis @ overlaps[..., None] / (
+            2 * tuning.ORIENTATION_TEMPERATURE
+        )
 
     def face_on_ln_likelihood(self, sky: Array) -> Array:
         """With R alone or L alone, whichever fits better."""
@@ -130,10 +130,11 @@ class FaceOn:
     def find(cls, sheet: OrientationGivenSky) -> FaceOn:
         rng, proposal = np.random.default_rng(0), Proposal()
         for _ in range(3):
-            points, ln_weights = proposal.draw(sheet.space, 12000, rng)
+            points, ln_weights = proposal.draw(sheet.space, tuning.ANGLE_DRAWS, rng)
             ln_weights += sheet.face_on_ln_likelihood(points[:, :2])
-            kept, weights = thinned(tempered(ln_weights, 400)[0], 2000, rng)
-            found = cls(GaussianMixture.fit(points[kept, :2], weights, 24, rng))
+            ln_weights, _ = tempered(ln_weights, tuning.FACE_ON_SAMPLES)
+            kept, weights = thinned(ln_weights, tuning.FIT_POINTS[0], rng)
+            found = cls(GaussianMixture.fit(points[kept, :2], weights, tuning.SKY_GAUSSIANS, rng))
             proposal = Proposal([found], np.array([0.2, 0.8]))
         return found
 
@@ -160,7 +161,7 @@ class Orientations:
             return None
         _, series = next(likelihood.series(likelihood.intrinsic.parameters(template), 1))
         [peaks] = series.peak_snr_squared
-        if np.sum(peaks > 5**2) < 2 or peaks.sum() <= tuning.ORIENTATION_SNR**2:
+        if np.sum(peaks > tuning.SEARCH_SNR**2) < 2 or peaks.sum() <= tuning.ORIENTATION_SNR**2:
             return None
         arrival = Arrival.of(series, likelihood.reference)
         anywhere = partial(OrientationGivenSky, arrival, None)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ...arrays import Array
 from ...weights import ln_sum
+from .. import tuning
 
 
 class Density(Protocol):
@@ -16,7 +17,7 @@ class Density(Protocol):
     def ln_density(self, points: Array) -> Array: ...
 
 
-type Part = Density | Callable[[Any], Density]
+type Part = Density | Callable[..., Density]
 """A density, or a function that makes it from the prior."""
 
 
@@ -47,7 +48,7 @@ class Proposal:
         ln_densities = np.array([part.ln_density(points) for part in _densities(prior, parts)])
         densities = np.exp(ln_densities - ln_densities.max(axis=0))
         shares = np.full(len(floors), 1 / len(floors))
-        for _ in range(10):
+        for _ in range(tuning.EM_STEPS):
             shares *= densities @ (weights / (shares @ densities))
         return cls(parts, np.add(floors, (1 - sum(floors)) * shares / shares.sum()))
 

@@ -14,7 +14,7 @@ from ..histogram import Histogram
 from ..likelihood.coherent_sum import SampleCounts
 from ..likelihood.extrinsic_sum import terms
 from ..likelihood.marginal_likelihood import MarginalLikelihood
-from ..proposals.mixture import MANY_DIMENSIONS, ConditionalMixture, GaussianMixture
+from ..proposals.mixture import ConditionalMixture, GaussianMixture
 from ..proposals.orientation import OrientationGivenSky, Orientations
 from ..proposals.proposal import Density, Part, Proposal
 from .batches import Proposals, Samples, draw_extrinsic
@@ -26,10 +26,11 @@ def _fit_mixture(
     """The mixture, and the fewer points and weights that it was fitted to."""
     dimension = points.shape[1]
     ln_weights, _ = tempered(
-        ln_weights, min(40 * dimension + 40, np.isfinite(ln_weights).sum() / 4)
+        ln_weights, min(tuning.FIT_SAMPLES * (dimension + 1), np.isfinite(ln_weights).sum() / 4)
     )
-    components = int(np.clip(effective_size(ln_weights) / (8 * dimension + 8), 1, 32))
-    size = tuning.FIT_POINTS * (1 if dimension < MANY_DIMENSIONS else 4)
+    affordable = effective_size(ln_weights) / (tuning.SAMPLES_A_GAUSSIAN * (dimension + 1))
+    components = int(np.clip(affordable, 1, tuning.MOST_GAUSSIANS))
+    size = tuning.FIT_POINTS[dimension >= tuning.MANY_DIMENSIONS]
     kept, weights = thinned(ln_weights, size, rng)
     # On a plateau the deviation spans decades below its resolution. Unblurred, a few points there
     # would get a Gaussian of their own, which alone would then propose the other parameters.
@@ -50,11 +51,11 @@ def _fit_angles(
         return Proposal()
     mixture, points, weights = _fit_mixture(points, ln_weights, rng)
     parts: list[Part] = [mixture]
-    floors = [0.05, 0.5]
+    floors = [*tuning.ANGLE_FLOORS]
     if orientations:
-        sky = GaussianMixture.fit(points[:, :2], weights, 24, rng)
+        sky = GaussianMixture.fit(points[:, :2], weights, tuning.SKY_GAUSSIANS, rng)
         parts += [partial(OrientationGivenSky, orientations.arrival, sky), *orientations.proposals]
-        floors = [0.02, 0.1, 0.2, 0.05, 0.1]
+        floors = [*tuning.LOUD_ANGLE_FLOORS]
     floors += _kept_floors(kept)
     return Proposal.fit(likelihood.extrinsic, [*parts, *kept], floors, points, weights)
 
@@ -73,7 +74,7 @@ def first_angles(
     columns = likelihood.intrinsic.parameters(templates)
     proposal = Proposal()
     if orientations:
-        proposal = Proposal(orientations.proposals, np.array([0.1, 0.6, 0.3]))
+        proposal = Proposal(orientations.proposals, np.array(tuning.FIRST_LOUD_ANGLE_SHARES))
     for _ in range(tuning.ANGLE_STEPS if likelihood.extrinsic.dimension else 0):
         sample = draw_extrinsic(likelihood, proposal, tuning.ANGLE_DRAWS, rng)
         size = len(sample.points)
@@ -86,9 +87,11 @@ def first_angles(
             ln_weights = np.logaddexp(ln_weights, ln_sum(by_row, axis=0))
         if not np.isfinite(ln_weights).any():
             break
-        ln_weights, power = tempered(ln_weights, min(700, np.isfinite(ln_weights).sum() / 3))
+        ln_weights, power = tempered(
+            ln_weights, min(tuning.ANGLE_SAMPLES, np.isfinite(ln_weights).sum() / 3)
+        )
         proposal = _fit_angles(likelihood, orientations, sample.points, ln_weights, rng)
-        if power > 0.7:
+        if power > tuning.ANGLE_POWER:
             break
     return proposal
 
@@ -102,9 +105,10 @@ def ln_design_weights(samples: Samples) -> Array:
     posterior = normalised(samples.ln_weights)
     ln_likelihood = samples.draws.ln_likelihood
     near = np.flatnonzero(
-        ln_likelihood > np.max(ln_likelihood, initial=-1e300) - tuning.TAIL_DEPTH - 5
+        ln_likelihood
+        > np.max(ln_likelihood, initial=-1e300) - tuning.TAIL_DEPTH - tuning.TAIL_MARGIN
     )
-    if (count := samples.ln_flat_weights.shape[1]) and len(near) >= 100:
+    if (count := samples.ln_flat_weights.shape[1]) and len(near) >= 4 * tuning.TAIL_GROUP:
         posterior *= 1 - tuning.TAIL_SHARE
         for index in range(count):
             near = near[np.argsort(samples.points[near, index])]
@@ -116,16 +120,18 @@ def ln_design_weights(samples: Samples) -> Array:
 
 def _flattened(coefficient: Array, ln_weights: Array) -> Array:
     """Reweights sorted samples of a likelihood so that it falls as a power, not exponentially."""
-    groups = np.array_split(np.arange(len(coefficient)), min(30, len(coefficient) // 25))
+    groups = np.array_split(
+        np.arange(len(coefficient)), min(tuning.TAIL_GROUPS, len(coefficient) // tuning.TAIL_GROUP)
+    )
     edges = coefficient[[group[0] for group in groups] + [-1]]
     widths = np.diff(edges) + 1e-300
     ln_masses = np.array([ln_sum(ln_weights[group]) for group in groups])
     depth = np.max(ln_masses - np.log(widths)) - (ln_masses - np.log(widths))
-    height = (depth < tuning.TAIL_DEPTH) / (1 + depth / 4) ** 2
+    height = (depth < tuning.TAIL_DEPTH) / (1 + depth / tuning.TAIL_FALL) ** 2
     masses = widths * height / (widths @ height)
     if edges[0] * edges[-1] > 0:
         decades = np.abs(np.diff(np.log(np.abs(edges)))) * height
-        masses = 0.7 * masses + 0.3 * decades / decades.sum()
+        masses += tuning.TAIL_BY_DECADE * (decades / decades.sum() - masses)
     pairs = zip(masses, groups, strict=True)
     return np.concatenate([mass * normalised(ln_weights[group]) for mass, group in pairs])
 
@@ -146,7 +152,7 @@ def refit(
     else:
         designs = [ln_design_weights(samples) for samples in rounds]
         ln_weights = np.concatenate([w + np.log(effective_size(w) + 1e-300) for w in designs])
-    if np.isfinite(ln_weights).sum() < 50:
+    if np.isfinite(ln_weights).sum() < tuning.FEWEST_TO_FIT:
         return proposals
 
     templates = proposals.templates
@@ -154,21 +160,24 @@ def refit(
         resolution = fisher.resolution if space.deviations else 0
         mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng, resolution)
         parts: list[Density] = [fisher.gaussians, mixture]
-        floors = [0.03, 0.02, 0.5]
+        floors = [*tuning.FLOORS]
         if space.deviations:
             # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
-            histograms = Histogram.fit(points[:, 0], weights, 48), space.deviation_histogram
+            histograms = (
+                Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS),
+                space.deviation_histogram,
+            )
             parts += [ConditionalMixture(histogram, mixture) for histogram in histograms]
-            floors = [0.03, 0.02, 0.15, 0.25, 0.08]
+            floors = [*tuning.DEVIATION_FLOORS]
         if likelihood.templates.multi_component:
             # A lone heavy weight may be all that has been seen of a mode, and a fit passes it over.
-            heaviest = np.argsort(-joined.ln_weights)[: min(usable, 24)]
+            heaviest = np.argsort(-joined.ln_weights)[: min(usable, tuning.HEAVY_POINTS)]
             shares = normalised(joined.ln_weights[heaviest] / 2) + 1e-12
             parts.append(mixture.around(joined.points[heaviest], shares / shares.sum()))
-            floors.append(0.12)
+            floors.append(tuning.HEAVY_FLOOR)
         if fisher.from_gr:
             parts.append(fisher.from_gr)
-            floors.append(0.02)
+            floors.append(tuning.WARM_FLOOR)
         floors += _kept_floors(proposals.kept_templates)
         templates = Proposal.fit(
             space, [*parts, *proposals.kept_templates], floors, points, weights

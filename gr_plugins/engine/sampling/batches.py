@@ -86,6 +86,11 @@ class Samples:
         size = effective_size(self.ln_weights)
         return 1 / (1 / size + self.shared_variance) if size else 0.0
 
+    @property
+    def efficiency(self) -> float:
+        """Effective samples a draw."""
+        return max(self.effective_size, 1) / self.drawn
+
     def better_counts(self, counts: SampleCounts, likelihood: MarginalLikelihood) -> SampleCounts:
         """The counts that give about the most effective samples for the time."""
         concentration = min(float(normalised(self.ln_weights) @ self.draws.concentration), 0.8)
@@ -93,14 +98,15 @@ class Samples:
         terms = max(np.sqrt(likelihood.preset.template_cost * variance), 1.5 * variance)
         detectors = len(likelihood.problem.network)
         if (
-            terms > 120
+            terms > tuning.TERMS_FOR_CANDIDATES
             and counts.candidates == 1
             and detectors > 1
             and not likelihood.extrinsic.sky_by_template
         ):
-            return SampleCounts(counts.terms, 8 if detectors == 2 else 32)
+            return SampleCounts(counts.terms, tuning.CANDIDATES[detectors > 2])
         return SampleCounts(
-            int(np.clip(terms, 32, min(4 * counts.terms, tuning.MOST_TERMS))), counts.candidates
+            int(np.clip(terms, tuning.FEWEST_TERMS, min(4 * counts.terms, tuning.MOST_TERMS))),
+            counts.candidates,
         )
 
     def assemble(self, likelihood: MarginalLikelihood, chosen: Array) -> Columns:

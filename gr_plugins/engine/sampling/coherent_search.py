@@ -18,19 +18,21 @@ from ..workers import Workers
 from .batches import draw_extrinsic
 from .search import Peaks, Search, loudest
 
-_STEP = 1e-4  # well above the rounding noise of LAL's precession angles
 _COUNTS = SampleCounts(terms=tuning.COHERENT_TERMS, draws=1)
 
 
 class CoherentSearch(Search):
-    tries = 12
-    patience = 3
+    tries = tuning.COHERENT_TRIES
+    patience = tuning.COHERENT_PATIENCE
+    whole = True
 
     def __init__(
         self, likelihood: MarginalLikelihood, angles: Proposal, rng: np.random.Generator
     ) -> None:
         super().__init__(likelihood, rng)
         self._angles, self._offset = angles, 0.0
+        if likelihood.templates.multi_component:
+            self.step = tuning.PRECESSING_METRIC_STEP
 
     def resume(self, workers: Workers, peaks: Peaks, starts: Proposal) -> Peaks:
         """`peaks` are the first search's."""
@@ -56,34 +58,12 @@ class CoherentSearch(Search):
         )
 
 
-class ComponentSearch(CoherentSearch):
-    """For templates that precess or have higher modes."""
-
-    def metric(self, points: Array) -> Array:
-        """The Fisher matrix over SNR², with each component's amplitude and phase left free."""
-        count, dimension = points.shape
-        steps, moved = self._neighbours(points, _STEP)
-        nodes, weights = self._likelihood.filter.nodes, self._likelihood.filter.node_weights
-        signal = self._likelihood.templates.components(moved, nodes)
-        shape = count, dimension + 1, signal.phase.shape[1], -1, len(nodes)
-        envelope, phase = signal.envelope.reshape(shape) * weights**0.5, signal.phase.reshape(shape)
-        own = np.nan_to_num(envelope[:, -1:])
-        slopes = np.nan_to_num(envelope - own - 1j * own * (phase - phase[:, -1:]))
-        slopes[:, :-1] /= steps[..., None, None, None]
-        slopes[:, -1:] = 1j * own * self._time_slope
-        power = np.sum(np.abs(own) ** 2, axis=-1, keepdims=True) + 1e-300
-        slopes -= own * np.sum(own.conj() * slopes, axis=-1, keepdims=True) / power
-        slopes = slopes.reshape(count, dimension + 1, -1)
-        full = (slopes.conj() @ slopes.transpose(0, 2, 1)).real
-        return self._without_time(full / power.reshape(count, -1).sum(axis=1)[:, None, None])
-
-
 def _ln_likelihood(
     likelihood: MarginalLikelihood, angles: Proposal, points: Array, rng: np.random.Generator
 ) -> Array:
     result, inside = np.full(len(points), -np.inf), likelihood.templates.inside(points)
     columns = likelihood.intrinsic.parameters(points[inside])
-    sample = draw_extrinsic(likelihood, angles, 8192, rng)
+    sample = draw_extrinsic(likelihood, angles, tuning.COHERENT_ANGLES, rng)
     draws, _, _ = marginalise(likelihood, columns, len(inside), sample, _COUNTS, rng)
     result[inside] = draws.ln_likelihood
     return result

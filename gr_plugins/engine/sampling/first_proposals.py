@@ -15,7 +15,7 @@ from ..proposals.proposal import Density, Proposal
 from ..workers import Workers
 from .adaptation import first_angles
 from .batches import Proposals
-from .coherent_search import ComponentSearch
+from .coherent_search import CoherentSearch
 from .outside import OutsideFit
 from .search import Peaks, Search
 from .warm_start import from_gr
@@ -46,18 +46,18 @@ def search_prior(
     fisher = search.fisher(peaks := search.with_any_orientation(peaks))
     likelihood, peaks, proposals = _around(likelihood, peaks, rng)
     parts: list[Density] = [fisher.gaussians]
-    shares = np.array([0.1, 0.9])
+    shares = np.array(tuning.FIRST_SHARES)
     if likelihood.templates.multi_component:
-        search = ComponentSearch(likelihood, proposals.angles, rng)
-        peaks = search.resume(workers, peaks, Proposal(parts, np.array([0.25, 0.75])))
+        search = CoherentSearch(likelihood, proposals.angles, rng)
+        peaks = search.resume(workers, peaks, Proposal(parts, np.array(tuning.CLIMB_SHARES)))
         likelihood, peaks, proposals = _around(likelihood, peaks, rng)
         fisher = search.fisher(peaks)
-        parts, shares = [*parts, fisher.gaussians], np.array([0.1, 0.2, 0.7])
+        parts, shares = [*parts, fisher.gaussians], np.array(tuning.SHARES_AFTER_CLIMB)
     guess = gr_posterior is not None and from_gr(likelihood, search, peaks, gr_posterior, rng)
     if guess:
         fisher = replace(fisher, from_gr=guess)
-        parts, shares = [*parts, guess], np.append(0.4 * shares, 0.6)
-    return likelihood, peaks, replace(proposals, templates=Proposal(parts, shares), fisher=fisher)
+    templates = Proposal(parts, shares).blended([guess] if guess else [], tuning.WARM_SHARE)
+    return likelihood, peaks, replace(proposals, templates=templates, fisher=fisher)
 
 
 def _around(

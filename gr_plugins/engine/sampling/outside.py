@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Array
+from .. import tuning
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 
-_BETTER, _CLEAR_OF_NOISE = 12.0, 45.0  # in ln L
 _CORNERS = np.array([[np.log(5), 0.2, -0.8], [np.log(150), 1, 0.8]])  # ln Mc, q and both spins
 
 
@@ -24,7 +24,7 @@ class OutsideFit:
 
     def beats(self, inside: float) -> bool:
         """Whether it is clearly a signal, and clearly better than the best within the priors."""
-        return 0.99 * self.ln_likelihood > max(inside + _BETTER, _CLEAR_OF_NOISE)
+        return 0.99 * self.ln_likelihood > max(inside + tuning.OUTSIDE_GAIN, tuning.OUTSIDE_LEAST)
 
 
 def _incoherent_ln_likelihood(likelihood: MarginalLikelihood, points: Array) -> Array:
@@ -43,8 +43,8 @@ def look_outside(likelihood: MarginalLikelihood) -> OutsideFit | None:
     if not likelihood.problem.model.baseline.name.startswith("binary_black_hole"):
         return None
     rng = np.random.default_rng(0)
-    points = rng.uniform(_CORNERS[0], _CORNERS[1], (256, 3))
-    for reach in (0.1, 0.05, 0.02):
+    points = rng.uniform(_CORNERS[0], _CORNERS[1], (tuning.OUTSIDE_TRIES, 3))
+    for reach in tuning.OUTSIDE_STEPS:
         best = points[np.argsort(-_incoherent_ln_likelihood(likelihood, points))[:4]]
         moved = np.repeat(best, 16, axis=0) + reach * rng.standard_normal((64, 3)) * [1, 2, 2]
         points = np.vstack([best, moved.clip(*_CORNERS)])

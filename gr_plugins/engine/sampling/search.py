@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Array, Columns
 from ...errors import InputError
-from ...sources.baseline import Harmonic
+from ...sources.baseline import Signal
 from .. import tuning
 from ..coordinates.spins import ln_normal
 from ..histogram import Histogram
@@ -34,7 +34,7 @@ class Peaks:
 
     @property
     def loudest(self) -> Array:
-        return self.points[np.argsort(-self.ln_likelihood)[:16]]
+        return self.points[np.argsort(-self.ln_likelihood)[: tuning.LOUDEST]]
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,14 @@ class FisherApproximation:
 
 
 class Search:
-    tries = 6
+    tries = tuning.CLIMB_TRIES
     """For each climber, at each step."""
-    patience = 2
+    patience = tuning.CLIMB_PATIENCE
     """The climb ends when this many steps gain less than 1 in ln L."""
+    whole = False
+    """Whether the metric is that of all components, or of the dominant harmonic alone."""
+    step = tuning.METRIC_STEP
+    """Of the metric's differences, over the prior's widths."""
 
     def __init__(self, likelihood: MarginalLikelihood, rng: np.random.Generator) -> None:
         self._likelihood, self._space, self._rng = likelihood, likelihood.intrinsic, rng
@@ -62,31 +66,46 @@ class Search:
         self._prior_precision = np.diag((self._widths / draws.std(axis=0)) ** 2)
 
     def metric(self, points: Array) -> Array:
-        """The covariance over frequency of the phase's slopes, in units of the prior's widths.
+        """The Fisher matrix over SNR², in units of the prior's widths (arXiv:gr-qc/9511032).
 
-        A change of phase, and one of time within its prior, cost nothing.
+        A change of each component's amplitude and phase costs nothing. Nor does one of time within
+        its prior.
         """
-        _, slopes, weights = self._linearised(points)
-        return self._without_time(slopes * weights[:, None] @ slopes.transpose(0, 2, 1))
+        count, dimension = points.shape
+        steps, moved = self._neighbours(points)
+        signal = self._signal(moved)
+        shape = count, dimension + 1, signal.phase.shape[1], -1, signal.phase.shape[2]
+        envelope = signal.envelope.reshape(shape) * self._likelihood.filter.node_weights**0.5
+        phase, own = signal.phase.reshape(shape), np.nan_to_num(envelope[:, -1:])
+        slopes = np.nan_to_num((envelope - own) * (own != 0) - 1j * own * (phase - phase[:, -1:]))
+        slopes[:, :-1] /= steps[..., None, None, None]
+        slopes[:, -1:] = 1j * own * self._time_slope
+        power = np.sum(np.abs(own) ** 2, axis=-1, keepdims=True) + 1e-300
+        slopes -= own * np.sum(own.conj() * slopes, axis=-1, keepdims=True) / power
+        slopes = slopes.reshape(count, dimension + 1, -1).view(float)
+        full = slopes @ slopes.mT / power.reshape(count, -1).sum(axis=1)[:, None, None]
+        return full[:, :-1, :-1] - full[:, :-1, -1:] * full[:, -1:, :-1] / (full[:, -1:, -1:] + 1)
+
+    def _signal(self, columns: Columns) -> Signal:
+        nodes = self._likelihood.filter.nodes
+        return self._likelihood.templates.signal(columns, nodes, whole=self.whole).ended(nodes)
 
     def _linearised(self, points: Array) -> tuple[Array, Array, Array]:
         """By node: the phase, its slopes with time's last, and the share of the power."""
         count, dimension = points.shape
-        steps, moved = self._neighbours(points, 1e-7)
-        harmonic = self._likelihood.templates.harmonic(moved, self._likelihood.filter.nodes)
-        phase = harmonic.phase.reshape(count, dimension + 1, -1)
-        weights = self._power_shares(harmonic, slice(dimension, None, dimension + 1))
+        steps, moved = self._neighbours(points)
+        signal = self._signal(moved)
+        phase = signal.chirp.reshape(count, dimension + 1, -1)
+        weights = self._power_shares(signal.amplitude[dimension :: dimension + 1])
 
         slopes = np.empty_like(phase)
         slopes[:, :-1] = np.nan_to_num(phase[:, :-1] - phase[:, -1:]) / steps[..., None]
         slopes[:, -1] = self._time_slope
         return phase[:, -1], slopes - slopes @ weights[..., None], weights
 
-    def _power_shares(self, harmonic: Harmonic, rows: slice = slice(None)) -> Array:
-        """Of each of those templates' SNR², by node."""
-        nodes = self._likelihood.filter.nodes
-        power = harmonic.amplitude[rows] ** 2 * self._likelihood.filter.node_weights
-        power = np.nan_to_num(power * (nodes <= harmonic.last_frequency[rows, None]))
+    def _power_shares(self, amplitude: Array) -> Array:
+        """Of each template's SNR², by node."""
+        power = np.nan_to_num(amplitude**2 * self._likelihood.filter.node_weights)
         return power / (power.sum(axis=1, keepdims=True) + 1e-300)
 
     def covariance(self, points: Array, snr: float) -> Array:
@@ -94,10 +113,10 @@ class Search:
         precision = snr**2 * np.nan_to_num(self.metric(points)) + self._prior_precision
         return np.linalg.inv(precision).mean(axis=0) * np.outer(self._widths, self._widths)
 
-    def _neighbours(self, points: Array, step: float) -> tuple[Array, Columns]:
+    def _neighbours(self, points: Array) -> tuple[Array, Columns]:
         """The steps, and for each point its neighbour along each coordinate and then itself."""
         dimension = points.shape[1]
-        steps = step * np.where(points > self._middle, -1, 1)
+        steps = self.step * np.where(points > self._middle, -1, 1)
         moved = points[:, None] + np.eye(dimension + 1, dimension) * (steps * self._widths)[:, None]
         return steps, self._space.parameters(moved.reshape(-1, dimension))
 
@@ -105,11 +124,6 @@ class Search:
     def _time_slope(self) -> Array:
         width = np.ptp(self._likelihood.extrinsic.time_range) + 0.01
         return 2 * np.pi * self._likelihood.filter.nodes * width
-
-    @staticmethod
-    def _without_time(full: Array) -> Array:
-        with_time = full[:, :-1, -1:]
-        return full[:, :-1, :-1] - with_time * full[:, -1:, :-1] / (full[:, -1:, -1:] + 1)
 
     def _axes(self, points: Array) -> tuple[Array, Array]:
         stiffness, directions = np.linalg.eigh(self.metric(points))
@@ -120,7 +134,7 @@ class Search:
         edges = np.linspace(0, 1, 25)
         histograms = [Histogram(edges, np.diff(edges))] * self._space.dimension
         for _ in range(2):
-            unit = self._quantiles(histograms, 384)
+            unit = self._quantiles(histograms, tuning.CELL_PROBES)
             points = self._space.from_unit(unit)
             ln_cells = np.log1p(self._axes(points)[0] / tuning.CELL_WIDTH**2).sum(axis=1) / 2
             ln_cells -= self._space.ln_density(points) + np.log(self._widths).sum()
@@ -141,10 +155,10 @@ class Search:
         The rest can match no real signal, and a wide prior may hold almost all its cells there.
         """
         nodes = self._likelihood.filter.nodes
-        harmonic = self._likelihood.templates.harmonic(self._space.parameters(points), nodes)
+        harmonic = self._signal(self._space.parameters(points))
         duration = self._likelihood.problem.network.duration
-        near = np.abs(np.gradient(harmonic.phase, nodes, axis=1)) < 2 * np.pi * duration
-        return np.sum(self._power_shares(harmonic) * near, axis=1) > 0.1
+        near = np.abs(np.gradient(harmonic.chirp, nodes, axis=1)) < 2 * np.pi * duration
+        return np.sum(self._power_shares(harmonic.amplitude) * near, axis=1) > 0.1
 
     def _quantiles(self, histograms: list[Histogram], size: int) -> Array:
         return np.transpose([h.rescale(self._rng.random(size)) for h in histograms])
@@ -194,6 +208,7 @@ class Search:
     def _climb(self, workers: Workers, points: Array, ln_likelihood: Array) -> tuple[Array, Array]:
         """Random steps of many sizes along the metric's axes, with noise to keep them spread."""
         rng, history = self._rng, [ln_likelihood.max()]
+        shortest, longest = np.log(tuning.CLIMB_RANGE)
         while len(history) < 2 * self.patience or (
             history[-1] - history[-1 - self.patience] > 1 and len(history) < tuning.MOST_CLIMBS
         ):
@@ -201,7 +216,7 @@ class Search:
             stiffness, directions = self._axes(points)
             finest = np.log(1 / np.sqrt(2 * np.maximum(ln_likelihood, 0) + 4))[:, None, None]
             dephasing = np.exp(finest * rng.random((count, self.tries, 1)))
-            reach = np.exp(rng.uniform(np.log(0.003), np.log(0.3), (count, self.tries, 1)))
+            reach = np.exp(rng.uniform(shortest, longest, (count, self.tries, 1)))
             steps = rng.standard_normal((count, self.tries, dimension))
             steps /= np.sqrt(stiffness[:, None] / dephasing**2 + 1 / reach**2)
             tries = points[:, None] + steps @ directions.transpose(0, 2, 1) * self._widths
@@ -210,7 +225,9 @@ class Search:
             values = np.column_stack([values, ln_likelihood])
             choice = (
                 np.arange(count),
-                np.argmax(values + 0.7 * rng.gumbel(size=values.shape), axis=1),
+                np.argmax(
+                    values + tuning.CLIMB_TEMPERATURE * rng.gumbel(size=values.shape), axis=1
+                ),
             )
             points, ln_likelihood = tries[choice], values[choice]
             history.append(max(history[-1], ln_likelihood.max()))
@@ -252,9 +269,13 @@ class Search:
         keep = peaks.ln_likelihood > peaks.ln_likelihood.max() - tuning.PEAK_DEPTH
         points, ln_likelihood = peaks.points[keep], peaks.ln_likelihood[keep]
         # Along a ridge the metric sets no limit. Reach far, and also only as far as the peaks do.
-        spread = np.clip(0.15 * points.std(axis=0) / self._widths, 1e-6, 0.1)
-        reach = np.repeat([np.full_like(spread, 0.1), spread], len(points), axis=0)
-        reach[:, self._space.is_orientation] = 0.7 / self._widths[self._space.is_orientation]
+        spread = np.clip(
+            tuning.PEAK_SPREAD * points.std(axis=0) / self._widths, 1e-6, tuning.RIDGE_RANGE
+        )
+        reach = np.repeat([np.full_like(spread, tuning.RIDGE_RANGE), spread], len(points), axis=0)
+        reach[:, self._space.is_orientation] = (
+            tuning.ANGLE_RANGE / self._widths[self._space.is_orientation]
+        )
         precision = self.metric(points) * (np.maximum(ln_likelihood, 0)[:, None, None] / 2 + 1)
         points, ln_likelihood = np.tile(points, (2, 1)), np.tile(ln_likelihood, 2)
         scaled = np.tile(precision, (2, 1, 1)) * reach[:, None] * reach[..., None]
@@ -263,7 +284,7 @@ class Search:
         # QR gives a triangular root without squaring these very thin ellipsoids.
         roots = np.linalg.qr(axes.transpose(0, 2, 1), "r")
         roots = (roots * np.sign(np.diagonal(roots, 0, 1, 2))[..., None]).transpose(0, 2, 1)
-        shares = np.exp(0.2 * (ln_likelihood - ln_likelihood.max()))
+        shares = np.exp(tuning.PEAK_POWER * (ln_likelihood - ln_likelihood.max()))
         centre = points[np.argmax(ln_likelihood)]
         means = (points - centre) / self._widths
         mixture = GaussianMixture(

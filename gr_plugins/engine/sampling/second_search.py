@@ -16,7 +16,7 @@ from ..proposals.proposal import Part, Proposal
 from ..workers import Workers
 from .adaptation import first_angles
 from .batches import Proposals, Samples
-from .coherent_search import CoherentSearch, ComponentSearch
+from .coherent_search import CoherentSearch
 from .outside import OutsideFit
 from .search import Peaks
 
@@ -38,9 +38,8 @@ def is_needed(
         return True
     # Each detector fits some more of the noise alone than in a network.
     allowance = 4 + 2 * len(likelihood.problem.network) + 0.01 * abs(best)
-    if (
-        likelihood.templates.multi_component
-    ):  # the search has climbed on the marginal likelihood once already
+    if likelihood.templates.multi_component:
+        # The search has climbed on the marginal likelihood once already.
         return peaks.ln_likelihood.max() - best > 2 * allowance
     _, ln_volumes = proposals.angles.draw(likelihood.extrinsic, 1024, rng)
     in_specks = not proposals.orientations and np.median(ln_volumes) < np.log(
@@ -51,9 +50,9 @@ def is_needed(
 
 def search_again(
     likelihood: MarginalLikelihood,
-    workers: Workers,
     proposals: Proposals,
     peaks: Peaks,
+    workers: Workers,
     drawn: Samples,
     rng: np.random.Generator,
 ) -> Proposals:
@@ -61,16 +60,20 @@ def search_again(
     groups = [drawn.points[resample(drawn.ln_weights, tuning.SECOND_SEARCH_TEMPLATES, rng)]]
     templates: list[Part] = []
     if likelihood.intrinsic.dimension:
-        wide = Proposal().blended(proposals.angles.parts, 0.3)
-        search = (ComponentSearch if likelihood.templates.multi_component else CoherentSearch)(
-            likelihood, wide, rng
-        )
+        wide = Proposal().blended(proposals.angles.parts, tuning.AGAIN_OLD_ANGLES)
+        search = CoherentSearch(likelihood, wide, rng)
         peaks = search.resume(
-            workers, peaks, Proposal().blended(proposals.templates.parts[:1], 0.1)
+            workers,
+            peaks,
+            Proposal().blended(proposals.templates.parts[:1], tuning.AGAIN_OLD_TEMPLATES),
         )
         templates.append(search.fisher(peaks).gaussians)
         groups.append(
-            peaks.points[resample(0.3 * peaks.ln_likelihood, tuning.SECOND_SEARCH_TEMPLATES, rng)]
+            peaks.points[
+                resample(
+                    tuning.AGAIN_POWER * peaks.ln_likelihood, tuning.SECOND_SEARCH_TEMPLATES, rng
+                )
+            ]
         )
     angles = [
         part
@@ -79,8 +82,8 @@ def search_again(
     ]
     return replace(
         proposals,
-        templates=proposals.templates.blended(templates, 0.5),
-        angles=proposals.angles.blended(angles, 0.6),
+        templates=proposals.templates.blended(templates, tuning.AGAIN_NEW_TEMPLATES),
+        angles=proposals.angles.blended(angles, tuning.AGAIN_NEW_ANGLES),
         kept_templates=(*proposals.kept_templates, *templates),
         kept_angles=(*proposals.kept_angles, *angles),
     )

@@ -56,6 +56,8 @@ def from_gr(
 
 def _fit(points: Array, resolution: float, rng: np.random.Generator) -> Density:
     weights = np.full(len(points), 1 / len(points))
-    histogram = Histogram.fit(points[:, 0], weights, 32)
+    histogram = Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS)
     points[:, 0] += resolution * rng.standard_normal(len(points))
-    return ConditionalMixture(histogram, GaussianMixture.fit(points, weights, 16, rng))
+    return ConditionalMixture(
+        histogram, GaussianMixture.fit(points, weights, tuning.WARM_GAUSSIANS, rng)
+    )
