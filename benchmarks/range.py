@@ -73,7 +73,8 @@ def priors(model, source, distance):
     return lines | (angles if "a_1" in source else {})
 
 
-def run(changes, folder):
+def write(changes, folder):
+    """The case's ini. Returns its theory and its source."""
     changes = dict(changes)
     model = changes.pop("model", "binary_black_hole")
     theory = changes.pop("theory", "massive_graviton")
@@ -84,6 +85,11 @@ def run(changes, folder):
     with injector(parse_ini(folder / "a.ini", read_text(folder / "a.ini"))) as complete:
         distance = complete(source)["luminosity_distance"]
     write_lines(folder / "a.prior", priors(model, source, distance))
+    return theory, source
+
+
+def run(changes, folder):
+    theory, source = write(changes, folder)
     command = [Path(sys.executable).with_name("gr-plugins"), "run", folder / "a.ini"]
     figures = measure(command, folder / "run.log")
     found = gr_plugins.read_result(folder / f"result/a_{theory}_result.hdf5")
