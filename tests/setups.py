@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 from scipy.stats import qmc
 
 from gr_plugins.detectors import Segment, inject, simulated_network
+from gr_plugins.engine.likelihood.completion import inner_products
 from gr_plugins.problem.prior_checks import check_priors, copy_priors
 from gr_plugins.problem.problem import Problem
 from gr_plugins.sources import model_of
@@ -95,6 +96,18 @@ def by_quadrature(problem, power=12):
     rows = (dict(zip(grid, row, strict=True)) for row in zip(*grid.values(), strict=True))
     ln_l = np.array([problem.exact.log_likelihood_ratio(row) for row in rows])
     return logsumexp(ln_l) - np.log(len(ln_l)), grid, np.exp(ln_l - logsumexp(ln_l))
+
+
+def fast_ln_likelihood(likelihood, truth):
+    """At one whole set of parameters."""
+    point = {key: np.array([truth[key]]) for key in likelihood.problem.priors if key in truth}
+    for deviation in (each for each in likelihood.intrinsic.deviations if each.coupled):
+        scale = deviation.scale(truth["luminosity_distance"])
+        point[deviation.name] = point[deviation.parameter.name] * scale
+    templates = {key: point[key] for key in likelihood.templates.priors}
+    _, series = next(likelihood.series(templates, 1))
+    overlap, norm = inner_products(likelihood, series, point, point["luminosity_distance"])
+    return np.sum(overlap.real - norm / 2)
 
 
 def unchecked_error(problem, solution, count=30):

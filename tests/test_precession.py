@@ -101,7 +101,7 @@ def test_drawn_phases_integrate_without_bias(seed):
     overlaps = rng.normal(size=(5, 2)) @ [1, 1j] * [0, 1, 10, 2, 1]
     norms = np.array([1, 0.1j, -0.05, 0.02, 0]) + 0j
     snr, _, ratio = np.transpose(
-        [draw_phase(overlaps, norms, u) for u in (np.arange(4000) + 0.5) / 4000]
+        [draw_phase(overlaps, norms, u)[:3] for u in (np.arange(4000) + 0.5) / 4000]
     )
     turns = np.exp(1j * np.outer(np.linspace(0, 2 * np.pi, 4000, endpoint=False), np.arange(5)))
     on_grid = (turns.conj() @ overlaps).real / np.sqrt((turns @ norms).real)

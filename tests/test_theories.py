@@ -12,15 +12,14 @@ import numpy as np
 import pytest
 from bilby.core.prior import Uniform
 from scipy.integrate import quad, solve_ivp
+from setups import fast_ln_likelihood
 from test_waveforms import BINARY, SPINS, F
 
 from gr_plugins import InputError
-from gr_plugins.engine.likelihood.completion import complete
 from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
 from gr_plugins.engine.requirements import require_fast_path
 from gr_plugins.pipeline.run import prepared
 from gr_plugins.sources import Model, binary_black_hole, binary_black_hole_2pn, binary_neutron_star
-from gr_plugins.sources.parameters import free_keys
 from gr_plugins.theories import Binary, Parameter, Theory, cosmology, get_theory, theory_names
 from gr_plugins.theories.contract import check_contract
 
@@ -54,14 +53,9 @@ def test_each_example_is_on_the_fast_path_with_the_exact_likelihood(name):
         require_fast_path(job)
         problem = MarginalLikelihood.of(job)
         problem = problem.tuned(problem.intrinsic.draw(16, np.random.default_rng(0)), 30).refined()
-        point = {key: np.array([truth[key]]) for key in free_keys(job.priors)}
-        for deviation in (each for each in problem.intrinsic.deviations if each.coupled):
-            scale = deviation.scale(truth["luminosity_distance"])
-            point[deviation.name] = point[deviation.parameter.name] * scale
-        sample = {k: v[0] for k, v in complete(problem, point, np.random.default_rng(0)).items()}
-        exact = job.exact.log_likelihood_ratio(sample)
+        exact = job.exact.log_likelihood_ratio(truth)
+        assert fast_ln_likelihood(problem, truth) == pytest.approx(exact, abs=0.05)
     assert exact > 50
-    assert sample["log_likelihood"] == pytest.approx(exact, abs=0.05)
 
 
 @pytest.mark.parametrize("name", INSPIRAL)

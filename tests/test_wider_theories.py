@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 from bilby.core.prior import MultivariateGaussian, MultivariateGaussianDist, PowerLaw, Uniform
 from bilby.gw.conversion import luminosity_distance_to_redshift
-from setups import SIGNAL, by_quadrature
+from setups import SIGNAL, by_quadrature, fast_ln_likelihood
 from wider_cases import CASES, examples, problem_of
 
 import gr_plugins
 from gr_plugins.combine import combine
-from gr_plugins.engine.likelihood.completion import complete
 from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
 from gr_plugins.engine.requirements import require_fast_path
 from gr_plugins.engine.solve import solve
@@ -22,7 +21,6 @@ from gr_plugins.problem.prior_checks import copy_priors
 from gr_plugins.problem.problem import Problem
 from gr_plugins.results.joint import under_priors
 from gr_plugins.sources import Model
-from gr_plugins.sources.parameters import free_keys
 from gr_plugins.theories import Parameter, Theory
 from gr_plugins.theories.contract import check_contract
 
@@ -35,12 +33,8 @@ def test_the_fast_likelihood_is_bilbys(case):
     require_fast_path(problem)
     likelihood, rng = MarginalLikelihood.of(problem), np.random.default_rng(0)
     likelihood = likelihood.tuned(likelihood.intrinsic.draw(8, rng), 30)
-    point = {key: np.array([truth[key]]) for key in (*free_keys(problem.priors), "geocent_time")}
-    for deviation in (each for each in likelihood.intrinsic.deviations if each.coupled):
-        scale = deviation.scale(truth["luminosity_distance"])
-        point[deviation.name] = point[deviation.parameter.name] * scale
     exact = problem.exact.log_likelihood_ratio(truth)
-    assert complete(likelihood, point, rng)["log_likelihood"] == pytest.approx(exact, abs=0.05)
+    assert fast_ln_likelihood(likelihood, truth) == pytest.approx(exact, abs=0.05)
     in_gr = problem.exact.log_likelihood_ratio(truth | problem.model.theory.nulls)
     assert case == "six deviations" or abs(exact - in_gr) > 0.01
 

@@ -16,11 +16,11 @@ from ..arrays import Columns
 from ..errors import Unsupported
 from ..problem.problem import Problem
 from ..results.deviation import DeviationSamples, joint_samples
-from ..weights import effective_size, resample
+from ..weights import effective_size
 from . import tuning
 from .check import Check, check_against_exact
 from .checkpoint import Checkpoint
-from .likelihood.completion import as_table, complete
+from .likelihood.completion import as_table
 from .likelihood.marginal_likelihood import MarginalLikelihood
 from .sampling.batches import Proposals, Samples
 from .sampling.first_proposals import search_prior
@@ -78,8 +78,7 @@ def solve(
             drawn = rounds.sample(samples)
             progress("checking", 0.95)
             size = int(min(drawn.effective_size, samples))
-            chosen = resample(drawn.ln_draw_weights.ravel(), size, rng)
-            posterior = complete(likelihood, drawn.assemble(likelihood, chosen), rng)
+            posterior = drawn.posterior(likelihood, size, rng)
             check = check_against_exact(problem, posterior, refinements)
             if check.passed:
                 break

@@ -15,9 +15,8 @@ from ..bilby_internals import declare_marginalised
 from ..diagnostics.noise_checks import check_noise_level
 from ..engine.coordinates.templates import Templates
 from ..engine.likelihood.coherent_sum import SampleCounts
-from ..engine.likelihood.completion import as_table, assemble, complete
+from ..engine.likelihood.completion import ExtrinsicDraws, as_table, complete
 from ..engine.likelihood.extrinsic_sum import (
-    ExtrinsicDraws,
     ExtrinsicSamples,
     marginalise,
 )
@@ -179,10 +178,7 @@ class FastLikelihood(GravitationalWaveTransient):
         rng = bilby.core.utils.random.rng
         columns, draws = self._draws(parameters, rng)
         at = np.arange(len(draws.time)), np.array([resample(w, 1, rng)[0] for w in draws.ln_weight])
-        drawn = draws.angles[at], draws.time[at], draws.distance[at], draws.deviation[at]
-        return complete(
-            self.solution.likelihood, assemble(self.solution.likelihood, columns, *drawn), rng
-        )
+        return complete(self.solution.likelihood, columns, draws, at, rng)
 
     def reconstruct(
         self, samples: Any, likelihood: Any = None, priors: PriorDict | None = None

@@ -27,7 +27,7 @@ from ..errors import InputError, suggestion
 from ..files import write_text
 from ..priors import prior_entries
 from ..sources import Model
-from ..sources.lal_waveform import approximant_name
+from ..sources.approximants import approximant_name
 from ..theories.registry import GR
 from . import keys
 from .keys import spelt

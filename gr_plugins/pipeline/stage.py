@@ -19,7 +19,8 @@ from ..detectors.network import detector_name, for_detector, interferometer_name
 from ..errors import InputError, blaming
 from ..prior_text.cosmologies import checked_name
 from ..sources import Model, find_model, model_of
-from ..sources.lal_waveform import NeutronStars, check_approximant
+from ..sources.approximants import check_approximant
+from ..sources.lal_waveform import NeutronStars
 from ..tables import numbers, read_table
 from .ini import Ini
 

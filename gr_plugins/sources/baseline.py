@@ -17,6 +17,8 @@ Settings = dict[str, Any]
 type Modes = dict[tuple[int, int], Settings]
 """By ℓ and m, the settings that give that part of the signal alone. (2, 2) comes first."""
 
+WHOLE: Modes = {(2, 2): {}}
+
 PIPE_SETTINGS = frozenset(
     (
         *("waveform_approximant", "reference_frequency", "minimum_frequency", "maximum_frequency"),
@@ -125,7 +127,23 @@ class Baseline(ABC):
 
     def modes(self, settings: Settings, *, by_ell: bool = False) -> Modes:
         """Unless `by_ell`, those of one m are together, under their lowest ℓ."""
-        return {(2, 2): {}}
+        return WHOLE
+
+    def harmonics(self, settings: Settings, modes: Modes) -> list[tuple[tuple[int, int], int]]:
+        """For each harmonic of the `components`: its mode, and the m in its exp(im phase)."""
+        return [(mode, mode[1]) for mode in modes]
+
+    def by_mode(
+        self, frequency: Array, parameters: Columns, settings: Settings, modes: Modes, uniform: bool
+    ) -> Array | None:
+        """One binary's h₊ and h×, for each of the modes."""
+        found = []
+        for only in modes.values():
+            strain = self.polarizations(frequency, parameters, settings | only, uniform=uniform)
+            if strain is None:
+                return None
+            found.append([strain["plus"], strain["cross"]])
+        return np.array(found)
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
         """Whether the orbital phase only multiplies the signal by exp(2i phase)."""

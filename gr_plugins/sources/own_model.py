@@ -1,8 +1,4 @@
-"""A user's own bilby source model, as a baseline.
-
-Nothing is known of it, so its symmetries are probed. If it is one aligned quadrupole, its
-amplitude and phase are read off bilby's uniform grid, and it takes the fast path.
-"""
+"""A user's own bilby source model, as a baseline."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,23 +7,23 @@ from typing import Any
 
 import numpy as np
 from bilby.gw import conversion
-from scipy.interpolate import CubicSpline
 
 from ..arrays import Array, Columns
 from ..errors import InputError
-from ..theories import Binary, Theory
+from ..theories import Theory
 from .baseline import Baseline, Settings, Signal
-from .stationary_phase import inspiral_phase
-from .unwrap import unwrapped_phase
+from .lal_waveform import BlackHoles, NeutronStars
+from .on_grid import GridBaseline
+from .symmetries import Symmetries, probe
 
 _NEEDED = ("mass_1", "mass_2", "luminosity_distance", "theta_jn", "phase")
-_FACE_ON = {"luminosity_distance": 1.0, "theta_jn": 0.0, "phase": 0.0}
+_TILTED = {"a_1": 0.3, "tilt_1": 1.0}
 
 
 @dataclass(frozen=True)
-class OwnModel(Baseline):
+class OwnModel(GridBaseline):
     function: Callable[..., Any]
-    _probed: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
+    _probed: dict[str, Symmetries] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         _, *parameters = signature(self.function).parameters.values()
@@ -47,69 +43,37 @@ class OwnModel(Baseline):
             raise InputError(f"{self.name} is called only on a uniform grid. Use the exact one.")
         return self.function(frequency, **parameters, **settings)
 
-    def _on_grid(self, point: Columns, settings: Settings, step: float) -> tuple[Array, Any]:
-        frequency = step * np.arange(int(settings.get("maximum_frequency", 1024) / step) + 2)
-        arguments = {key: point[key] for key in self.arguments}
-        return frequency, self.function(frequency, **arguments, **settings)
+    def _probe(self, point: Columns, settings: Settings) -> None:
+        """Only the user knows values for the model's own arguments, so this needs a point."""
+        if _key(settings) in self._probed:
+            return
+        given = {name: float(np.ravel(point[name])[0]) for name in self.arguments}
+        # Equal masses and aligned spins would hide what other binaries show.
+        unequal = given | {"mass_2": min(given["mass_2"], 0.7 * given["mass_1"])}
+        tilted = unequal | {key: value for key, value in _TILTED.items() if key in given}
+        self._probed[_key(settings)] = probe(
+            lambda f, binary, uniform: self.polarizations(f, binary, settings, uniform=uniform),
+            (tilted, unequal, given),
+        )
 
-    def _broken_symmetries(self, point: Columns, settings: Settings) -> set[str]:
-        """The parameters on which the signal depends by more than a quadrupole's factor."""
-        if (key := repr(settings)) not in self._probed:
-            first = {name: float(np.ravel(point[name])[0]) for name in self.arguments} | _FACE_ON
-            tilted = first | {"theta_jn": 1.0}
-            cosine, plus = np.cos(1.0), self._on_grid(first, settings, 0.5)[1]["plus"]
-            base = self._on_grid(tilted, settings, 0.5)[1]
-            expected = {
-                "theta_jn": (
-                    1.0,
-                    {"plus": plus * (1 + cosine**2) / 2, "cross": -1j * cosine * plus},
-                ),
-                "phase": (0.4, {name: h * np.exp(0.8j) for name, h in base.items()}),
-                "luminosity_distance": (2000.0, {name: h / 2000 for name, h in base.items()}),
-            }
-            self._probed[key] = {
-                name
-                for name, (value, strain) in expected.items()
-                if _differ(self._on_grid(tilted | {name: value}, settings, 0.5)[1], strain)
-            }
-        return self._probed[key]
+    def symmetries(self, settings: Settings) -> Symmetries:
+        return self._probed.get(_key(settings), Symmetries())
 
     def check(self, theory: Theory, point: Columns, settings: Settings, *, uniform: bool) -> None:
         if theory.needs_lal or (theory.defines("lal_parameters") and not theory.defines("phase")):
             raise InputError(f"only LAL can apply {theory.name}. Use one of its approximants.")
-        alike = theory.propagation and not theory.defines("extra_polarisations")
-        if not alike and "phase" in self._broken_symmetries(point, settings):
-            raise InputError(
-                f"{theory.name} changes each harmonic differently, and {self.name} has several. "
-                "Use IMRPhenomXHM or XPHM."
-            )
+        self._probe(point, settings)
+        self._check_split(theory, settings)
 
     def why_not_fast(self, point: Columns, settings: Settings) -> str | None:
-        broken = " and ".join(sorted(self._broken_symmetries(point, settings)))
-        return f"{self.name} depends on {broken} otherwise than one quadrupole" if broken else None
+        self._probe(point, settings)
+        return super().why_not_fast(point, settings)
 
-    def harmonic(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
-        names = [key for key in self.arguments if key not in _FACE_ON]
-        rows = np.hstack(np.broadcast_arrays(*(np.atleast_2d(columns[key]) for key in names)))
-        found = np.full((2, len(rows), len(frequency)), np.nan)
-        for index in np.flatnonzero(np.isfinite(rows).all(axis=1)):
-            point = dict(zip(names, rows[index].tolist(), strict=True)) | _FACE_ON
-            binary = Binary.from_parameters(point)
-            # The grid must resolve the few per cent by which the chirp's length is not the 2PN one.
-            length = inspiral_phase(frequency[0], binary) / frequency[0]
-            grid, strain = self._on_grid(point, settings, 0.25 / max(np.ceil(length / 64), 1))
-            if strain is None or np.count_nonzero(kept := (strain["plus"] != 0) & (grid > 0)) < 4:
-                continue
-            grid, plus = grid[kept], strain["plus"][None, kept]
-            chirp = inspiral_phase(grid, binary)[None]
-            beyond = unwrapped_phase(np.log(grid), -np.angle(plus), plus != 0, chirp) - chirp
-            inside = np.clip(frequency, None, grid[-1])
-            amplitude, phase = CubicSpline(grid, np.vstack([np.abs(plus), beyond]), axis=1)(inside)
-            found[:, index] = (
-                amplitude * (frequency <= grid[-1]),
-                phase + inspiral_phase(frequency, binary),
-            )
-        return Signal.face_on(found[0], found[1])
+    def _twin(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
+        stock = NeutronStars() if "lambda_1" in self.arguments else BlackHoles()
+        given = {key: value for key, value in settings.items() if key.endswith("_frequency")}
+        given |= {"waveform_approximant": stock.stand_in, "catch_waveform_errors": True}
+        return stock.harmonic(frequency, columns, given)
 
     def band(self, settings: Settings) -> tuple[float, float]:
         return settings.get("minimum_frequency") or 0, settings.get("maximum_frequency") or np.inf
@@ -121,8 +85,5 @@ class OwnModel(Baseline):
         return False
 
 
-def _differ(one: dict[str, Array], other: dict[str, Array]) -> bool:
-    scale = np.abs(other["plus"]).max()
-    return one.keys() != other.keys() or any(
-        np.abs(one[name] - other[name]).max() > 1e-6 * scale for name in other
-    )
+def _key(settings: Settings) -> str:
+    return repr({key: value for key, value in settings.items() if key != "maximum_frequency"})

@@ -16,14 +16,12 @@ from ..theories import Binary, Mode, Theory, get_theory
 from ..theories.combined import change_of
 from ..theories.contract import POLARISATIONS, effect
 from ..theories.registry import TheoryLike
-from .baseline import Baseline, Modes, Settings, Signal
+from .baseline import WHOLE, Baseline, Modes, Settings, Signal
 from .lal_waveform import BlackHoles, NeutronStars
 from .own_model import OwnModel
-from .parameters import TIDES
 from .stationary_phase import StationaryPhase, inspiral_phase, isco_frequency
 
 BASELINES = {each.name: each for each in (StationaryPhase(), BlackHoles(), NeutronStars())}
-_ROUNDING = 1e-6  # of a tidal deformability
 
 
 @dataclass(frozen=True, init=False)
@@ -77,8 +75,8 @@ class Waveform:
 
     def orders(self, settings: Settings) -> list[int]:
         """The m of each of the `components`, which run by harmonic and then by polarisation."""
-        harmonics = [m for _, m in (*self.modes(settings), *self.extras)]
-        return [m for m in harmonics for _ in self.polarisations]
+        harmonics = self.baseline.harmonics(settings, self.modes(settings))
+        return [m for _, m in (*harmonics, *self.extras) for _ in self.polarisations]
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
         return self.baseline.phase_is_a_factor(settings) and all(m == 2 for _, m in self.extras)
@@ -115,23 +113,23 @@ class Waveform:
 
         native, ours = self._split(parameters, settings)
         arguments = {name: parameters[name] for name in self.baseline.arguments}
-        # bilby's conversions round a black hole's zero, and LAL would take it for a neutron star.
-        arguments |= {k: 0.0 for k in TIDES if abs(arguments.get(k, 1)) < _ROUNDING}
-        alike = all(part.propagation and not part.defines("change") for part in ours)
-        total = {name: np.zeros(len(frequency), complex) for name in self.polarisations}
-        for mode, only in ({(2, 2): {}} if alike else self.modes(settings)).items():
-            strain = self.baseline.polarizations(
-                frequency, arguments, settings | native | only, uniform=uniform
+        if not ours:
+            return self.baseline.polarizations(
+                frequency, arguments, settings | native, uniform=uniform
             )
-            if strain is None or not ours:
-                return strain
-            present = ((strain["plus"] != 0) | (strain["cross"] != 0)) & (frequency > 0)
-            tensor = np.array([strain["plus"][present], strain["cross"][present]])
+        modes = WHOLE if all(part.treats_modes_alike for part in ours) else self.modes(settings)
+        strains = self.baseline.by_mode(frequency, arguments, settings | native, modes, uniform)
+        if strains is None:
+            return None
+        total = {name: np.zeros(len(frequency), complex) for name in self.polarisations}
+        low, high = self.baseline.band(settings) if uniform else (0, np.inf)
+        for mode, strain in zip(modes, strains, strict=True):
+            present = strain.any(axis=0) & (frequency > 0) & (frequency >= low)
+            tensor = strain[:, present]
             phase, tensor = _changed(ours, frequency[present], parameters | arguments, mode, tensor)
             total["plus"][present] += tensor[0] * (factor := np.exp(-1j * phase))
             total["cross"][present] += tensor[1] * factor
         if self.extras:
-            low, high = self.baseline.band(settings) if uniform else (0, np.inf)
             inside = (frequency > 0) & (frequency >= low) & (frequency <= high)
             columns = self._as_columns(parameters | arguments)
             for name, m, amplitude, phase in self._extra(frequency[inside], columns, settings):
@@ -177,16 +175,19 @@ class Waveform:
         columns, modes = self._as_columns(parameters), self.modes(settings)
         native, ours = self._split(columns, settings)
         gr = self.baseline.components(frequency, columns | {"lal": native}, settings, modes)
-        shape = len(gr.phase), len(modes) + len(self.extras)
+        if not ours:
+            return gr
+        harmonics = self.baseline.harmonics(settings, modes)
+        shape = len(gr.phase), len(harmonics) + len(self.extras)
         envelope = np.zeros((*shape, len(self.polarisations), len(frequency)), complex)
         phase = np.zeros((*shape, len(frequency)))
-        for index, mode in enumerate(modes):
+        for index, (mode, _) in enumerate(harmonics):
             tensor = gr.envelope[:, index].swapaxes(0, 1)
             change, tensor = _changed(ours, frequency, columns, mode, tensor)
             envelope[:, index, :2] = tensor.swapaxes(0, 1)
             phase[:, index] = gr.phase[:, index] + change
         extra = self._extra(frequency, columns, settings) if self.extras else []
-        for index, (name, _, amplitude, own) in enumerate(extra, start=len(modes)):
+        for index, (name, _, amplitude, own) in enumerate(extra, start=len(harmonics)):
             envelope[:, index, self.polarisations.index(name)], phase[:, index] = amplitude, own
         return Signal(envelope, phase, gr.last_frequency)
 

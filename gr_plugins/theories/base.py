@@ -168,6 +168,10 @@ class Theory:
         """Whether the theory has its own version of this method."""
         return any(getattr(type(p), method) is not getattr(Theory, method) for p in self.parts)
 
+    @property
+    def treats_modes_alike(self) -> bool:
+        return self.propagation and not self.defines("change")
+
     def phase(self, frequency: Values, binary: Binary, *args: Values, **values: Values) -> Values:
         """δΨ in radians of the dominant harmonic, so that h = h_GR exp(−i δΨ)."""
         return 0.0

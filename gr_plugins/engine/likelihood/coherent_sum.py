@@ -183,8 +183,8 @@ def terms(
     window: Window,
     prior: DistancePrior,
     uniform: Array,
-) -> tuple[Array, Array, Array, Array]:
-    """By template: ln of each term, its sample row, its clock time as an index, and its distance.
+) -> tuple[Array, Array, Array, Array, Array]:
+    """By template and term: its ln, sample row, clock time as an index, distance and exp(iφ).
 
     Template i uses `sample` from row offsets[i] on. `uniform` holds three random numbers a term,
     and a fourth for the phase under higher modes. `orders` holds each component's m. `reach` holds
@@ -199,7 +199,7 @@ def terms(
     ln_terms = np.full((count, size), -np.inf)
     times, distances = np.zeros((count, size)), np.ones((count, size))
     power, cumulative = np.zeros(length, np.float32), np.zeros(length + 1)
-    rows = np.zeros((count, size), np.int64)
+    rows, turns = np.zeros((count, size), np.int64), np.ones((count, size), np.complex64)
     # The other detectors' arrival_odds, padded so that any delay stays inside it.
     others = np.flatnonzero(np.arange(detectors) != window.reference)
     arrival_odds = np.full((len(others), 3 * length), 1e-4, np.float32)
@@ -257,7 +257,7 @@ def terms(
             norm = np.sqrt(norm) + 1e-30
             if draws_phase:
                 overlaps *= np.exp(1j * (window.carrier_start + window.carrier_step * time))
-                snr, norm, ratio = draw_phase(overlaps, norms, uniform[i, k, 3])
+                snr, norm, ratio, turns[i, k] = draw_phase(overlaps, norms, uniform[i, k, 3])
                 weight *= ratio
             elif window.integrates_phase:
                 snr = np.sqrt(overlap.real**2 + overlap.imag**2) / norm
@@ -286,7 +286,7 @@ def terms(
                     optimal * (snr - optimal / 2) + sample.ln_weight[j] + np.log(weight)
                 )
                 best = max(best, ln_terms[i, k])
-    return ln_terms, rows, times, distances
+    return ln_terms, rows, times, distances, turns
 
 
 @kernel

@@ -1,5 +1,7 @@
 """From templates and their draws to whole samples of the posterior."""
 
+from dataclasses import dataclass, fields, replace
+
 import numpy as np
 import pandas as pd
 
@@ -8,82 +10,104 @@ from ...priors import ln_prob
 from ...sources.parameters import as_posterior, free_keys, with_derived
 from ..coordinates.extrinsic import PSI_PERIOD
 from .marginal_likelihood import MarginalLikelihood
-from .orbital_phase import posterior_phases
+from .series import Series
+
+
+@dataclass(frozen=True)
+class ExtrinsicDraws:
+    """A few sets of extrinsic parameters for each template, drawn by their likelihood.
+
+    A template's weights add up to its marginal likelihood, times the user's priors on deviations
+    over the sampler's. `ln_bare_weight` leaves the user's priors out.
+    """
+
+    angles: Array
+    time: Array
+    distance: Array
+    phase: Array
+    deviation: Array
+    overlap: Array
+    """⟨d|h⟩ before its real part is taken, in each detector."""
+    norm: Array
+    """⟨h|h⟩ in each detector."""
+    ln_bare_weight: Array
+    ln_weight: Array
+    ln_likelihood: Array
+    concentration: Array
+    """The sum of the squared shares of the terms: 1 if one term gave the whole likelihood."""
+
+    @classmethod
+    def join(cls, parts: list[ExtrinsicDraws]) -> ExtrinsicDraws:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def reweighted(self, ln_factors: Array) -> ExtrinsicDraws:
+        bare, whole = self.ln_bare_weight + ln_factors, self.ln_weight + ln_factors
+        return replace(self, ln_bare_weight=bare, ln_weight=whole)
+
+
+def inner_products(
+    likelihood: MarginalLikelihood, series: Series, columns: Columns, distance: Array
+) -> tuple[Array, Array]:
+    """⟨d|h⟩ and ⟨h|h⟩ by source and detector. The sources take the series' templates in turn."""
+    extrinsic, size = likelihood.extrinsic, len(distance)
+    response = extrinsic.response(columns, size)
+    factor = response.factor.conj() / distance[:, None]
+    if extrinsic.integrates_phase:
+        factor *= extrinsic.phase_factor(-columns["phase"])
+    arrival = (columns[extrinsic.time_key] - extrinsic.epoch)[:, None] + response.delay
+    count, detectors, parts, _ = series.gram.shape
+    values = factor * series.at(np.tile(arrival, parts))
+    factor = factor.reshape(-1, count, parts, detectors).transpose(1, 3, 0, 2)
+    norm = np.sum(factor @ series.gram * factor.conj(), axis=3).real.clip(0)
+    return values.reshape(size, parts, -1).sum(axis=1), norm.transpose(2, 0, 1).reshape(size, -1)
 
 
 def assemble(
-    likelihood: MarginalLikelihood,
-    templates: Columns,
-    angles: Array,
-    time: Array,
-    distance: Array,
-    deviation: Array,
+    likelihood: MarginalLikelihood, templates: Columns, draws: ExtrinsicDraws, at: tuple[Array, ...]
 ) -> Columns:
-    """Templates' parameters and one pick each, under the names of the user's priors."""
-    columns = (
-        templates | likelihood.extrinsic.parameters(angles) | {likelihood.extrinsic.time_key: time}
-    )
-    if likelihood.intrinsic.integrates_distance:
-        columns["luminosity_distance"] = distance
-    for index, each in enumerate(likelihood.intrinsic.deviations):
-        columns[each.parameter.name] = deviation[:, index]
+    """The draws at these indices, with their templates' parameters, under the user's names."""
+    extrinsic, intrinsic = likelihood.extrinsic, likelihood.intrinsic
+    columns = templates | extrinsic.parameters(draws.angles[at])
+    columns[extrinsic.time_key] = draws.time[at]
+    if intrinsic.integrates_distance:
+        columns["luminosity_distance"] = draws.distance[at]
+    if extrinsic.integrates_phase:
+        columns["phase"] = draws.phase[at]
+    for index, each in enumerate(intrinsic.deviations):
+        columns[each.parameter.name] = draws.deviation[at][:, index]
     return columns
 
 
-def complete(likelihood: MarginalLikelihood, columns: Columns, rng: np.random.Generator) -> Columns:
-    """Adds to assembled points their fixed values, phase, SNRs and ln likelihood ratio."""
-    size = len(columns[likelihood.extrinsic.time_key])
-    if (copies := likelihood.extrinsic.psi_copies) > 1:
-        psi = columns["psi"] + PSI_PERIOD * rng.integers(copies, size=size)
-        columns = columns | {"psi": np.minimum(psi, likelihood.problem.priors["psi"].maximum)}
-    response = likelihood.extrinsic.response(columns, size)
-    templates = {key: columns[key] for key in likelihood.templates.priors}
-    distance = ({"luminosity_distance": likelihood.intrinsic.distance(templates)} | columns)[
-        "luminosity_distance"
-    ]
-    factor = response.factor / np.reshape(distance, (-1, 1))
-    arrival = (columns[likelihood.extrinsic.time_key] - likelihood.extrinsic.epoch)[
-        :, None
-    ] + response.delay
-    detectors, parts = arrival.shape[1], len(likelihood.templates.orders)
-    factor, values = np.ascontiguousarray(factor.conj()), np.empty(factor.shape, complex)
-    gram = np.empty((size, detectors, parts, parts), complex)
-    for rows, series in likelihood.series(templates, size):
-        values[rows], gram[rows] = series.at(np.tile(arrival[rows], parts)), series.gram
+def complete(
+    likelihood: MarginalLikelihood,
+    templates: Columns,
+    draws: ExtrinsicDraws,
+    at: tuple[Array, ...],
+    rng: np.random.Generator,
+) -> Columns:
+    """Those draws as whole samples, with their fixed values, SNRs and ln likelihood ratio."""
+    extrinsic, priors, size = likelihood.extrinsic, likelihood.problem.priors, len(at[0])
+    columns = {key: np.full(size, value) for key, value in likelihood.intrinsic.fixed.items()}
+    columns |= assemble(likelihood, templates, draws, at)
+    if extrinsic.psi_copies > 1:  # a quarter turn of both ψ and φ changes nothing
+        turn = PSI_PERIOD * rng.integers(extrinsic.psi_copies, size=size)
+        columns["psi"] = np.minimum(columns["psi"] + turn, priors["psi"].maximum)
+        columns["phase"] = columns["phase"] + turn
+    if extrinsic.integrates_phase:
+        prior, period = priors["phase"], extrinsic.phase_period
+        periods = rng.integers(round(prior.width / period), size=size)
+        phase = (columns["phase"] - prior.minimum) % period + period * periods + prior.minimum
+        columns["phase"] = np.minimum(phase, prior.maximum)
 
-    columns = {k: np.full(size, v) for k, v in likelihood.intrinsic.fixed.items()} | columns
-    if likelihood.extrinsic.integrates_phase:
-        columns["phase"] = _draw_phase(likelihood, factor, values, gram, rng)
-        factor *= likelihood.extrinsic.phase_factor(-columns["phase"])
-    overlap = (factor * values).reshape(size, parts, detectors).sum(axis=1)
-    factor = factor.reshape(size, parts, detectors)
-    norm = np.einsum("nad,ndab,nbd->nd", factor, gram, factor.conj()).real.clip(0)
+    overlap, norm = draws.overlap[at], draws.norm[at]
     columns["log_likelihood"] = np.sum(overlap.real - norm / 2, axis=1)
     for index, ifo in enumerate(likelihood.problem.network):
         optimal = np.sqrt(norm[:, index])
         columns[f"{ifo.name}_optimal_snr"] = optimal
         columns[f"{ifo.name}_matched_filter_snr"] = overlap[:, index].conj() / (optimal + 1e-30)
-    geocent_time = columns[likelihood.extrinsic.time_key] - response.clock_delay
+    response = extrinsic.response(columns, size)
+    geocent_time = columns[extrinsic.time_key] - response.clock_delay
     return {"ra": response.ra, "dec": response.dec, "geocent_time": geocent_time} | columns
-
-
-def _draw_phase(
-    likelihood: MarginalLikelihood,
-    factor: Array,
-    values: Array,
-    gram: Array,
-    rng: np.random.Generator,
-) -> Array:
-    prior, period = likelihood.problem.priors["phase"], likelihood.extrinsic.phase_period
-    if np.ptp(likelihood.templates.orders):
-        uniform = rng.random((len(factor), 2))
-        phase = posterior_phases(factor, values, gram, likelihood.templates.orders, uniform)
-    else:
-        total = (factor * values).sum(axis=1)
-        phase = rng.vonmises(np.angle(total), np.abs(total)) / 2
-    periods = rng.integers(round(prior.width / period), size=len(factor))
-    phase = (phase - prior.minimum) % period + period * periods + prior.minimum
-    return np.minimum(phase, prior.maximum)
 
 
 def as_table(likelihood: MarginalLikelihood, completed: Columns) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """Each template's likelihood, integrated over sky position, orientation, time and distance."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from bilby.core.prior import Uniform
@@ -11,33 +12,22 @@ from ...priors import ln_prob
 from .. import tuning
 from . import coherent_sum
 from .coherent_sum import SampleCounts
-from .completion import assemble
+from .completion import ExtrinsicDraws, assemble, inner_products
 from .marginal_likelihood import MarginalLikelihood
 from .orbital_phase import as_seen
 from .series import Series
 
 
-@dataclass(frozen=True)
-class ExtrinsicDraws:
-    """A few sets of extrinsic parameters for each template, drawn by their likelihood.
+class Terms(NamedTuple):
+    """Of some templates' sums, by template and term."""
 
-    A template's weights add up to its marginal likelihood, times the user's priors on deviations
-    over the sampler's. `ln_bare_weight` leaves the user's priors out.
-    """
-
-    angles: Array
+    ln_value: Array
+    row: Array
+    """In the sample of angles."""
     time: Array
     distance: Array
-    deviation: Array
-    ln_bare_weight: Array
-    ln_weight: Array
-    ln_likelihood: Array
-    concentration: Array
-    """The sum of the squared shares of the terms: 1 if one term gave the whole likelihood."""
-
-    @classmethod
-    def join(cls, parts: list[ExtrinsicDraws]) -> ExtrinsicDraws:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+    turn: Array
+    """exp(iφ), if each term draws its own phase."""
 
 
 @dataclass(frozen=True)
@@ -114,8 +104,8 @@ def terms(
     sample: ExtrinsicSamples,
     counts: SampleCounts,
     rng: np.random.Generator,
-) -> Iterator[tuple[slice, Array, Array, Array, Array]]:
-    """By batch of templates: the ln terms, and their sample rows, times and distances."""
+) -> Iterator[tuple[slice, Series, Terms]]:
+    """By batch of templates."""
     start, step, carrier = (
         likelihood.filter.start,
         likelihood.filter.step,
@@ -139,29 +129,56 @@ def terms(
 
     def draw(
         series: Series, time_series: tuple[Array, Array], part: slice, count: int
-    ) -> tuple[Array, coherent_sum.ExtrinsicRows, Array, Array, Array, Array]:
+    ) -> tuple[Terms, coherent_sum.ExtrinsicRows, Array]:
         offsets = rng.integers(len(sample.points), size=len(reach[part]))
         sky: Columns = {key: columns[key][part] for key in ("ra", "dec") if key in columns}
         rows, offsets, shared = _rows_for(likelihood, sample, sky, offsets, count)
-        ln_terms, used, times, distances = coherent_sum.terms(
+        found = coherent_sum.terms(
             *(series.coefficients, series.gram, *time_series, orders, reach[part]),
             *(offsets, counts.candidates, rows, window, prior),
             rng.random((len(offsets), count, 4 if np.ptp(orders) else 3)),
         )
-        return ln_terms, rows, used, shared[used], times, distances
+        return Terms(*found), rows, shared
 
     for part, series in likelihood.series(columns, size):
         time_series = series.coefficients, series.sigma_squared
         if likelihood.templates.multi_component:
             # A template's first component can peak well away from the signal that a detector sees.
-            ln_terms, rows, used, _, times, _ = draw(series, time_series, part, tuning.PILOT_TERMS)
-            best = np.arange(len(used)), ln_terms.argmax(axis=1)
-            factor, delay, clock = (each[used[best]] for each in rows[:3])
-            arrivals = (times[best] - clock)[:, None] + delay
+            pilot, rows, _ = draw(series, time_series, part, tuning.PILOT_TERMS)
+            best = np.arange(len(pilot.row)), pilot.ln_value.argmax(axis=1)
+            factor, delay, clock = (each[pilot.row[best]] for each in rows[:3])
+            arrivals = (pilot.time[best] - clock)[:, None] + delay
             time_series = as_seen(series.coefficients, series.gram, orders, factor, arrivals)
-        ln_terms, _, _, used, times, distances = draw(series, time_series, part, counts.terms)
-        ln_terms[series.failed] = -np.inf
-        yield part, ln_terms, used, times, distances
+        found, _, shared = draw(series, time_series, part, counts.terms)
+        found.ln_value[series.failed] = -np.inf
+        time = np.clip(extrinsic.epoch + (start + step * found.time), *extrinsic.time_range)
+        yield part, series, found._replace(row=shared[found.row], time=time)
+
+
+def _observed(
+    likelihood: MarginalLikelihood,
+    series: Series,
+    sky: Columns,
+    angles: Array,
+    drawn: Terms,
+    rng: np.random.Generator,
+) -> tuple[Array, Array, Array]:
+    """The phase, ⟨d|h⟩ and ⟨h|h⟩ of drawn terms, by template and draw."""
+    extrinsic, (count, draws) = likelihood.extrinsic, drawn.time.shape
+    columns = {key: np.tile(column, draws) for key, column in sky.items()}
+    columns |= extrinsic.parameters(angles.swapaxes(0, 1).reshape(count * draws, -1))
+    columns[extrinsic.time_key], phase = drawn.time.T.ravel(), np.angle(drawn.turn.T).ravel()
+    given = {"phase": phase.astype(float)} if extrinsic.integrates_phase else {}
+    overlap, norm = inner_products(likelihood, series, columns | given, drawn.distance.T.ravel())
+    if extrinsic.integrates_phase and not np.ptp(likelihood.templates.orders):
+        total = np.nan_to_num(overlap.sum(axis=1))
+        phase = rng.vonmises(np.angle(total), np.abs(total)) / 2
+        overlap *= np.exp(-2j * phase)[:, None]
+    phase, overlap, norm = (
+        each.reshape(draws, count, *each.shape[1:]).swapaxes(0, 1)
+        for each in (phase, overlap, norm)
+    )
+    return phase, overlap, norm
 
 
 def marginalise(
@@ -173,18 +190,22 @@ def marginalise(
     rng: np.random.Generator,
 ) -> tuple[ExtrinsicDraws, Array, Array]:
     """The templates' draws, and each term's share and row of the sample."""
-    draws = counts.draws
+    draws, detectors = counts.draws, len(likelihood.problem.network)
     ln_likelihood, shares = np.empty(size), np.empty((size, counts.terms), np.float32)
-    used, row = np.empty((size, counts.terms), int), np.empty((size, draws), int)
-    time, distance = np.empty((2, size, draws))
-    for rows, ln_terms, *drawn in terms(likelihood, columns, size, sample, counts, rng):
+    used, angles = np.empty(shares.shape, int), np.empty((size, draws, sample.points.shape[1]))
+    time, distance, phase = np.empty((3, size, draws))
+    overlap, norm = np.empty((size, draws, detectors), complex), np.empty((size, draws, detectors))
+    for rows, series, found in terms(likelihood, columns, size, sample, counts, rng):
         ln_likelihood[rows], shares[rows], chosen = coherent_sum.summarise(
-            ln_terms, rng.random(len(ln_terms)), draws
+            found.ln_value, rng.random(len(found.row)), draws
         )
-        used[rows] = drawn[0]
-        row[rows], time[rows], distance[rows] = (np.take_along_axis(a, chosen, 1) for a in drawn)
-    time = likelihood.extrinsic.epoch + (likelihood.filter.start + time * likelihood.filter.step)
-    time = np.clip(time, *likelihood.extrinsic.time_range)
+        drawn = Terms(*(np.take_along_axis(each, chosen, 1) for each in found))
+        used[rows], angles[rows] = found.row, sample.points[drawn.row]
+        time[rows], distance[rows] = drawn.time, drawn.distance
+        sky: Columns = {key: columns[key][rows] for key in ("ra", "dec") if key in columns}
+        phase[rows], overlap[rows], norm[rows] = _observed(
+            likelihood, series, sky, angles[rows], drawn, rng
+        )
 
     ln_bare = np.repeat(ln_likelihood[:, None] - np.log(draws), draws, axis=1)
     time_prior = likelihood.problem.priors[likelihood.extrinsic.time_key]
@@ -197,18 +218,13 @@ def marginalise(
         value[..., index] = effective[:, None] / scale
         ln_bare -= ln_prob(deviation.prior, effective)[:, None] + np.log(scale)
         ln_prior += ln_prob(deviation.true_prior, value[..., index])
-    if likelihood.templates.late_constraints:
-        repeated = {key: np.repeat(column, draws) for key, column in columns.items()}
-        flat = (
-            sample.points[row.ravel()],
-            time.ravel(),
-            distance.ravel(),
-            value.reshape(size * draws, len(deviations)),
-        )
-        whole = assemble(likelihood, repeated, *flat)
-        allowed = likelihood.problem.constraints.allow(whole, likelihood.templates.late_constraints)
-        ln_bare[~allowed.reshape(-1, draws)] = -np.inf
-    ln_weight = ln_bare + ln_prior
-    concentration = np.einsum("ik,ik->i", shares, shares)
-    picked = sample.points[row], time, distance, value
-    return ExtrinsicDraws(*picked, ln_bare, ln_weight, ln_likelihood, concentration), shares, used
+    picked = ExtrinsicDraws(
+        *(angles, time, distance, phase, value, overlap, norm, ln_bare, ln_bare + ln_prior),
+        *(ln_likelihood, np.einsum("ik,ik->i", shares, shares)),
+    )
+    if keys := likelihood.templates.late_constraints:
+        at = np.unravel_index(np.arange(time.size), time.shape)
+        whole = assemble(likelihood, {k: v[at[0]] for k, v in columns.items()}, picked, at)
+        allowed = likelihood.problem.constraints.allow(whole, keys).reshape(time.shape)
+        picked = picked.reweighted(np.where(allowed, 0, -np.inf))
+    return picked, shares, used

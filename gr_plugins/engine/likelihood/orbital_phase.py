@@ -66,8 +66,8 @@ def _cauchy(turn: complex, width: float) -> float:
 
 
 @inlined
-def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, float]:
-    """The SNR and √⟨h|h⟩ at a drawn phase, and prior over proposal density.
+def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, float, complex]:
+    """The SNR and √⟨h|h⟩ at a drawn phase, prior over proposal density, and exp(iφ).
 
     The dominant harmonic has two equal peaks, half a turn apart. The others move and tilt them.
     """
@@ -88,27 +88,7 @@ def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, f
     density = _UNIFORM_SHARE + share * _cauchy(turn * np.conj(first) / abs(first), first_width)
     density += rest * _cauchy(turn * np.conj(second) / abs(second), second_width)
     norm = np.sqrt(max(_series(norms, turn)[0], 0)) + 1e-30
-    return _series(overlaps, np.conj(turn))[0] / norm, norm, 1 / density
-
-
-@kernel
-def posterior_phases(
-    factor: Array, values: Array, gram: Array, orders: Array, uniform: Array
-) -> Array:
-    """For each row, a phase in [0, 2π) drawn from the likelihood."""
-    phases = np.empty(len(factor))
-    overlaps, norms = np.empty((2, orders.max() + 1), np.complex128)
-    for i in range(len(phases)):
-        expand(factor[i], values[i], gram[i], orders, overlaps, norms)
-        cells = int(256 + 60 * np.sqrt(np.abs(overlaps).sum()))
-        ln_likelihood = np.empty(cells)
-        for k in range(cells):
-            turn = np.exp(2j * np.pi * (k + 0.5) / cells)
-            ln_likelihood[k] = _series(overlaps, np.conj(turn))[0] - _series(norms, turn)[0] / 2
-        cumulative = np.cumsum(np.exp(ln_likelihood - ln_likelihood.max()))
-        cell = np.searchsorted(cumulative, uniform[i, 0] * cumulative[-1])
-        phases[i] = 2 * np.pi * (cell + uniform[i, 1]) / cells
-    return phases
+    return _series(overlaps, np.conj(turn))[0] / norm, norm, 1 / density, turn
 
 
 @kernel

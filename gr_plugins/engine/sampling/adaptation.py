@@ -79,11 +79,10 @@ def first_angles(
         sample = draw_extrinsic(likelihood, proposal, tuning.ANGLE_DRAWS, rng)
         size = len(sample.points)
         ln_weights = np.full(size, -np.inf)
-        for _, ln_terms, rows, _, _ in terms(
-            likelihood, columns, len(templates), sample, SampleCounts(size), rng
-        ):
-            by_row = np.empty_like(ln_terms)
-            np.put_along_axis(by_row, rows, ln_terms, axis=1)
+        counts = SampleCounts(size)
+        for *_, found in terms(likelihood, columns, len(templates), sample, counts, rng):
+            by_row = np.empty_like(found.ln_value)
+            np.put_along_axis(by_row, found.row, found.ln_value, axis=1)
             ln_weights = np.logaddexp(ln_weights, ln_sum(by_row, axis=0))
         if not np.isfinite(ln_weights).any():
             break

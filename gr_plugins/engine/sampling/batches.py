@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array, Columns
-from ...weights import effective_size, ln_sum, normalised
+from ...weights import effective_size, ln_sum, normalised, resample
 from .. import tuning
 from ..coordinates.calibration import NarrowedNormal
 from ..likelihood.coherent_sum import SampleCounts
-from ..likelihood.completion import assemble
+from ..likelihood.completion import ExtrinsicDraws, complete
 from ..likelihood.extrinsic_sum import (
-    ExtrinsicDraws,
     ExtrinsicSamples,
     extrinsic_samples,
     marginalise,
@@ -109,16 +108,19 @@ class Samples:
             counts.candidates,
         )
 
-    def assemble(self, likelihood: MarginalLikelihood, chosen: Array) -> Columns:
-        """The parameters of some draws, given by their flat indices."""
+    def completed(
+        self, likelihood: MarginalLikelihood, chosen: Array, rng: np.random.Generator
+    ) -> Columns:
+        """Some draws as whole samples, given their flat indices."""
         at = np.unravel_index(chosen, self.draws.time.shape)
-        draws = self.draws
-        return assemble(
-            likelihood,
-            likelihood.intrinsic.parameters(self.points[at[0]])
-            | likelihood.templates.calibration.parameters(self.calibration[at[0]]),
-            *(draws.angles[at], draws.time[at], draws.distance[at], draws.deviation[at]),
-        )
+        templates = likelihood.intrinsic.parameters(self.points[at[0]])
+        templates |= likelihood.templates.calibration.parameters(self.calibration[at[0]])
+        return complete(likelihood, templates, self.draws, at, rng)
+
+    def posterior(
+        self, likelihood: MarginalLikelihood, size: int, rng: np.random.Generator
+    ) -> Columns:
+        return self.completed(likelihood, resample(self.ln_draw_weights.ravel(), size, rng), rng)
 
 
 def draw_extrinsic(

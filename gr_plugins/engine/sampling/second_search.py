@@ -10,7 +10,6 @@ import numpy as np
 
 from ...weights import resample
 from .. import tuning
-from ..likelihood.completion import complete
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 from ..proposals.proposal import Part, Proposal
 from ..workers import Workers
@@ -32,8 +31,7 @@ def is_needed(
     """Whether the posterior lies well below the peaks or a signal outside, or in specks of sky."""
     if not drawn.effective_size:
         return True
-    some = drawn.assemble(likelihood, resample(drawn.ln_draw_weights.ravel(), 128, rng))
-    best = complete(likelihood, some, rng)["log_likelihood"].max()
+    best = drawn.posterior(likelihood, 128, rng)["log_likelihood"].max()
     if outside and outside.beats(best):
         return True
     # Each detector fits some more of the noise alone than in a network.
