@@ -16,12 +16,16 @@ class Preset:
     template_cost: float
     """In terms. A costly template's is overstated, as its rare large terms do the most harm."""
     templates_for_angles: int
+    batch: int
+    pilot: int
+    emulates: bool
+    """Whether an emulator screens the templates before they are made."""
     good_efficiency: float
     """Effective samples a draw, at which the pilot rounds end."""
     most_searches: int
     rounds_fitted: int
-    always_refits: bool
-    """Whether the rounds that count also improve the proposals."""
+    refit_until: float
+    """The efficiency below which the rounds that count also improve the proposals."""
     first_share: float
     """The least size of a round that counts, over the samples wanted."""
     growth: float
@@ -34,24 +38,30 @@ CHEAP = Preset(
     terms=64,
     template_cost=200,
     templates_for_angles=8,
+    batch=1024,
+    pilot=2048,
+    emulates=False,
     good_efficiency=0.2,
     most_searches=5,
     rounds_fitted=4,
-    always_refits=False,
+    refit_until=0,
     first_share=1,
     growth=1,
     patience=5,
 )
 COSTLY = Preset(
-    terms=512,
-    template_cost=6000,
-    templates_for_angles=32,
-    good_efficiency=0.05,
+    terms=128,
+    template_cost=1500,
+    templates_for_angles=12,
+    batch=256,
+    pilot=1024,
+    emulates=True,
+    good_efficiency=0.03,
     most_searches=1,
     rounds_fitted=100,
-    always_refits=True,
+    refit_until=0.45,
     first_share=0.5,
-    growth=0.4,
+    growth=1,
     patience=1.2,
 )
 
@@ -63,7 +73,7 @@ FILTER_ERROR = 0.01  # in ln L
 NODE_SPACINGS, FINEST_FOR_PHASE = (0.002, 0.04), 0.005  # in ln f
 SPREADS = {4: 12, 5: 60, 6: inf}  # the highest SNR for each
 MERGER_TIME = 0.03  # seconds that a template may last beyond a chirp's length
-DURATION_RATIO = 3  # between the lengths of chirp that have a grid of frequencies
+DURATION_RATIO, END_RATIO = 3, 1.3  # between the chirps that have their own grid of frequencies
 NEGLIGIBLE_POWER = 1e-3  # at one node, over the error allowed
 FILTER_BATCH, LANES = 256, 128  # templates at once, and as one vector
 TOLERANCE = 0.05  # rms, of ln L against bilby's
@@ -96,7 +106,8 @@ OUTSIDE_GAIN, OUTSIDE_LEAST = 12.0, 45.0  # in ln L, for a signal outside the pr
 SECOND_SEARCH_TEMPLATES, AGAIN_POWER = 16, 0.3
 AGAIN_OLD_TEMPLATES, AGAIN_OLD_ANGLES = 0.1, 0.3
 AGAIN_NEW_TEMPLATES, AGAIN_NEW_ANGLES = 0.5, 0.6
-SMALLEST_VOLUME = 1e-4  # of the angles' prior, that draws from that prior can be relied on to find
+SMALLEST_VOLUMES = 1e-4, 1e-6
+"""Of the angles' prior, that a signal within the priors fills: in two detectors, and in more."""
 
 # A warm start from GR's posterior
 WARM_SAMPLES = 1000  # at least
@@ -135,6 +146,18 @@ TAIL_FALL = 4.0  # the depth at which a quarter as many are drawn
 TAIL_BY_DECADE = 0.3  # the share that is spread evenly in the logarithm
 TAIL_GROUP, TAIL_GROUPS = 25, 30
 
+# The emulator
+LOUD_SHARES = 0.1, 0.35, 0.65, 0.9  # of SNR², below the frequencies of its features
+HIDDEN_LAYERS = 64, 64
+TRAINING_BATCH, STEPS_A_POINT, MOST_TRAINING_STEPS = 256, 0.4, 2500
+LEARNING_RATE, WEIGHT_DECAY, HUBER = 0.01, 0.05, 0.3
+HEAVY_QUANTILE, TRAINING_POWER, LEAST_TRAINING_WEIGHT = 0.9, 0.25, 0.01
+TOP_QUANTILE, HEADROOM, SOFT_DEPTH = 0.98, 4.0, 8.0  # the last two in ln L
+THINNEST = 0.01  # the variance, in units of the features' own, below which none is stretched
+CANDIDATE_PROBES, CANDIDATES_A_SAMPLE, CANDIDATES_A_DRAW = 1024, 1.5, (3, 12)
+ACCEPTANCE_POWER = 0.8  # of the guessed weight
+LEAST_ACCEPTANCE = 0.15  # over the mean
+
 # Angles
 ANGLE_DRAWS, ANGLE_SAMPLES, ANGLE_STEPS = 12_000, 700, 25
 ANGLE_POWER = 0.7  # of the likelihood, at which tempering ends
@@ -145,8 +168,6 @@ LOUD_ANGLE_FLOORS, FIRST_LOUD_ANGLE_SHARES = (0.02, 0.1, 0.2, 0.05, 0.1), (0.1, 
 SKY_GAUSSIANS, FACE_ON_SAMPLES = 24, 400
 
 # Drawing
-BATCH = 1024
-ROUND = 2048
 FIRST_ROUNDS, MOST_ROUNDS = 3, 30
 ROUNDS_OF_ONE_SIZE = 6
 LENIENCE = 0.8  # by which each further pilot round lowers the efficiency that is good enough
@@ -154,7 +175,7 @@ OVERDRAW = 1.03
 PATIENCE_GROWTH = 1.5  # at each fresh start
 MOST_DRAWS_PER_SAMPLE = 400
 FEWEST_SAMPLES = 500
-PILOT_TERMS, FEWEST_TERMS, MOST_TERMS = 48, 32, 2048
+PILOT_TERMS, FEWEST_TERMS, MOST_TERMS = 24, 32, 2048
 TERMS_FOR_CANDIDATES, CANDIDATES = 120, (8, 32)  # for two detectors, and for more
 NARROW_TIME_PRIOR = 2e-3  # seconds, within which times are drawn uniformly
 MOST_EXTRINSIC_SAMPLES = 2**15

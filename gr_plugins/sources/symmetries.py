@@ -50,7 +50,7 @@ def fourier_phases(orders: Iterable[int]) -> tuple[Array, Array]:
 
 def probe(strain: Strain, binaries: Iterable[Columns]) -> Symmetries:
     """At the first of these binaries that the waveform takes."""
-    with _silenced():
+    with silenced():
         for binary in binaries:
             with suppress(RuntimeError, ValueError):
                 return _probe(strain, binary | {"theta_jn": _INCLINATION, "phase": 0.0})
@@ -90,7 +90,7 @@ def _probe(strain: Strain, binary: Columns) -> Symmetries:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """LAL prints each refusal."""
     level = lal.GetDebugLevel()
     lal.ClobberDebugLevel(0)

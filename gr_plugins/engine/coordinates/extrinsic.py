@@ -21,9 +21,11 @@ PSI_PERIOD = np.pi / 2
 
 @dataclass(frozen=True)
 class Response:
-    """By source: A_d, by component then detector, and the arrival times after the clock's."""
+    """By source: A_d at φ = 0, by polarisation then detector, and the delays after the clock."""
 
     factor: Array
+    turn: Array
+    """exp(iφ), or 1 if the phase is not given."""
     delay: Array
     ra: Array
     dec: Array
@@ -142,12 +144,7 @@ class ExtrinsicSpace:
             "y": vector.imag,
         }
 
-    def phase_factor(self, phase: Array) -> Array:
-        """exp(imφ), by source and then as in `Response.factor`."""
-        return np.repeat(np.exp(1j * np.outer(phase, self._orders)), len(self._places), axis=1)
-
     def response(self, columns: Columns, size: int) -> Response:
-        """With the phase at zero if it is integrated out."""
         columns = {key: np.broadcast_to(v, size) for key, v in (self._fixed | columns).items()}
         if self._sky[0] == "zenith":
             ra, dec = self._ra_dec(
@@ -172,9 +169,7 @@ class ExtrinsicSpace:
             patterns = {"plus": pattern.real, "cross": pattern.imag}
             if len(self._polarisations) > len(patterns):
                 patterns |= self._other_patterns(circular * np.exp(-1j * columns["psi"]), toward)
-            each = [patterns[name] for name in self._polarisations]
-            factor = np.hstack(each * (len(self._orders) // len(each))) + 0j
-        if not self.integrates_phase:
-            factor *= self.phase_factor(columns["phase"])
+            factor = np.hstack([patterns[name] for name in self._polarisations])
+        turn = np.exp(1j * columns["phase"]) if "phase" in columns else np.ones(size, complex)
         delay = toward.T @ (self._clock - self._places).T
-        return Response(factor, delay, ra, dec, -self._clock @ toward)
+        return Response(factor, turn, delay, ra, dec, -self._clock @ toward)

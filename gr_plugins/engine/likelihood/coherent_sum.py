@@ -19,7 +19,7 @@ from scipy.special import i0e
 
 from ...arrays import Array
 from ...compiled import inlined, kernel
-from .orbital_phase import draw_phase, expand
+from .orbital_phase import at_phase, by_beat, draw_phase, expand
 from .series import power_on_grid, refined_peak, spline_at
 
 _PEAK_SHARE = 0.5  # of times drawn from the highest peak, rather than from the whole series
@@ -35,9 +35,11 @@ class ExtrinsicRows(NamedTuple):
     """Angles by row. Times are in steps of the series, relative to the guiding detector's."""
 
     factor: Array
-    """A_d*, with the carrier's phase over the delay."""
+    """A_d* by polarisation and then detector, with the carrier's phase over the delay."""
     delay: Array
     clock: Array
+    turn: Array
+    """exp(iφ), or 1 if the phase is integrated out."""
     ln_weight: Array
     ln_distance: Array
     """A draw from the prior."""
@@ -195,7 +197,8 @@ def terms(
     detectors, length = sigma_squared.shape[1], series.shape[2]
     draws_phase = window.integrates_phase and orders.min() != orders.max()
     overlaps, norms = np.empty((2, orders.max() + 1), np.complex128)
-    values = np.empty(series.shape[1], np.complex128)
+    kinds = sample.factor.shape[1] // detectors
+    beats = np.empty((detectors, kinds, kinds, len(norms)), np.complex128)
     ln_terms = np.full((count, size), -np.inf)
     times, distances = np.zeros((count, size)), np.ones((count, size))
     power, cumulative = np.zeros(length, np.float32), np.zeros(length + 1)
@@ -219,6 +222,8 @@ def terms(
             _arrival_odds(
                 time_series, i, d, sigma_squared[i, d], arrival_odds[n, length : 2 * length]
             )
+        if len(orders) > 1:
+            by_beat(gram[i], orders, beats)
         best, cell, near, far = -np.inf, 0, reach[i, 0], reach[i, 1]
         for k in range(size):
             j, weight = (offsets[i] + k) % groups * candidates, 1.0
@@ -248,15 +253,19 @@ def terms(
                     factor = sample.factor[j, d]
                     overlap += factor * spline_at(series, i, d, time + sample.delay[j, d])
                     norm += (factor.real**2 + factor.imag**2) * sigma_squared[i, d]
+                overlap *= np.conj(sample.turn[j] * sample.turn[j])
             else:
-                for d in range(detectors):
-                    for n in range(d, len(values), detectors):
-                        values[n] = spline_at(series, i, n, time + sample.delay[j, d])
-                expand(sample.factor[j], values, gram[i], orders, overlaps, norms)
-                overlap, norm = overlaps.sum(), max(norms.sum().real, 0)
+                factors, delays = sample.factor[j], sample.delay[j]
+                expand(series, i, factors, time, delays, beats, orders, overlaps, norms)
+                if not draws_phase:
+                    overlap = at_phase(overlaps, np.conj(sample.turn[j]))
+                    norm = max(at_phase(norms, sample.turn[j]).real, 0)
             norm = np.sqrt(norm) + 1e-30
             if draws_phase:
-                overlaps *= np.exp(1j * (window.carrier_start + window.carrier_step * time))
+                angle = window.carrier_start + window.carrier_step * time
+                carrier = complex(np.cos(angle), np.sin(angle))
+                for m in range(len(overlaps)):
+                    overlaps[m] *= carrier
                 snr, norm, ratio, turns[i, k] = draw_phase(overlaps, norms, uniform[i, k, 3])
                 weight *= ratio
             elif window.integrates_phase:

@@ -51,11 +51,13 @@ def inner_products(
     """⟨d|h⟩ and ⟨h|h⟩ by source and detector. The sources take the series' templates in turn."""
     extrinsic, size = likelihood.extrinsic, len(distance)
     response = extrinsic.response(columns, size)
-    factor = response.factor.conj() / distance[:, None]
-    if extrinsic.integrates_phase:
-        factor *= extrinsic.phase_factor(-columns["phase"])
-    arrival = (columns[extrinsic.time_key] - extrinsic.epoch)[:, None] + response.delay
     count, detectors, parts, _ = series.gram.shape
+    factor = response.factor / distance[:, None]
+    factor = np.tile(factor, parts * detectors // factor.shape[1])
+    factor = np.conj(
+        factor * response.turn[:, None] ** likelihood.templates.orders.repeat(detectors)
+    )
+    arrival = (columns[extrinsic.time_key] - extrinsic.epoch)[:, None] + response.delay
     values = factor * series.at(np.tile(arrival, parts))
     factor = factor.reshape(-1, count, parts, detectors).transpose(1, 3, 0, 2)
     norm = np.sum(factor @ series.gram * factor.conj(), axis=3).real.clip(0)

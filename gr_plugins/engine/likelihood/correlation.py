@@ -89,7 +89,8 @@ def correlate(
                     v[i] = datum.imag * x[i] - datum.real * y[i]
                     weight[i] = noise * (x[i] * x[i] + y[i] * y[i])
             else:
-                u[:], v[:], weight[:] = datum.real, datum.imag, noise
+                for i in range(n):
+                    u[i], v[i], weight[i] = datum.real, datum.imag, noise
             for a in range(parts):
                 for i in range(n):
                     product[2 * i] = u[i] * re[a, i] - v[i] * im[a, i]

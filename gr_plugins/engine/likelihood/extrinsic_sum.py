@@ -52,13 +52,13 @@ def _rows(
     response = likelihood.extrinsic.response(angles, len(ln_weight))
     reference = response.delay[:, likelihood.reference]
     delay = response.delay - reference[:, None]
-    carrier = np.tile(
-        np.exp(2j * np.pi * likelihood.filter.carrier * delay), len(likelihood.templates.orders)
-    )
+    carrier = np.exp(2j * np.pi * likelihood.filter.carrier * delay)
+    factor = response.factor.conj().reshape(len(delay), -1, delay.shape[1]) * carrier[:, None]
     return coherent_sum.ExtrinsicRows(
-        np.ascontiguousarray(response.factor.conj() * carrier),
+        np.ascontiguousarray(factor.reshape(len(delay), -1)),
         np.ascontiguousarray(delay / likelihood.filter.step),
         -reference / likelihood.filter.step,
+        response.turn,
         ln_weight,
         ln_distance,
     )

@@ -17,6 +17,7 @@ from ...problem.problem import Problem
 from ...sources.marginalisation import distance_range
 from .. import tuning
 from ..coordinates.extrinsic import ExtrinsicSpace
+from ..coordinates.features import features
 from ..coordinates.intrinsic import IntrinsicSpace
 from ..coordinates.templates import Templates
 from ..histogram import Histogram
@@ -93,6 +94,17 @@ class MarginalLikelihood:
             middles = np.exp((edges[1:] + edges[:-1]) / 2)
             density = self.problem.priors["luminosity_distance"].prob(middles) * middles
         return Histogram(edges, density / density.sum())
+
+    @cached_property
+    def loud_frequencies(self) -> Array:
+        power = np.cumsum(self.amplitude**2 * self.spectra.inverse_noise.sum(axis=0))
+        return np.interp(tuning.LOUD_SHARES, power / power[-1], self.spectra.frequency)
+
+    def features(self, points: Array) -> Array:
+        """For an emulator, if templates cost enough to need one."""
+        if not (self.preset.emulates and self.intrinsic.dimension and len(points)):
+            return np.empty((len(points), 0))
+        return features(self.templates, points, self.loud_frequencies)
 
     def series(
         self, columns: Columns, size: int, whole: bool = True

@@ -45,7 +45,7 @@ class MatchedFilter:
         self, spectra: Spectra, half_window: float, resolution: Resolution, amplitude: Array
     ) -> None:
         """`amplitude` is that of a typical template, at the frequencies of the spectra."""
-        self._spectra, self._resolution, self._grids = spectra, resolution, dict[float, Grid]()
+        self._spectra, self._resolution, self._grids = spectra, resolution, dict[tuple[float, float], Grid]()
         frequency, inverse_noise = spectra.frequency, spectra.inverse_noise.sum(axis=0)
         cells = int(np.log(frequency[-1] / frequency[0]) / resolution.node_spacing) + 1
         self.nodes = spectra.nodes(max(cells, 8) + 1)
@@ -81,14 +81,14 @@ class MatchedFilter:
         series = np.empty((count, parts * detectors, len(self._unspread)), np.complex64)
         gram = np.empty((count, detectors, parts, parts))
 
-        durations = self._durations(signal)
-        for duration in np.unique(durations):
-            alike = np.flatnonzero(durations == duration)
+        kinds = self._kinds(signal)
+        for kind in np.unique(kinds, axis=0):
+            alike = np.flatnonzero((kinds == kind).all(axis=1))
             for rows in np.split(alike, range(tuning.LANES, len(alike), tuning.LANES)):
                 sums, products = correlate(
                     np.divide(signal.phase[rows].transpose(1, 2, 0), 2 * np.pi, order="C"),
                     *(_real_rows(envelope[rows]), _real_rows(factors[rows])),
-                    *(signal.last_frequency[rows], self._grid(duration), self._length),
+                    *(signal.last_frequency[rows], self._grid(*kind), self._length),
                 )
                 periodic = scipy.fft.ifft(sums, axis=0, norm="forward", overwrite_x=True)
                 read_window(periodic, self._unspread, rows, series)
@@ -103,30 +103,31 @@ class MatchedFilter:
         """How a chirp's time to merger falls with frequency, from 1 at the start of the band."""
         return (frequency / self.nodes[0]) ** (-8 / 3)
 
-    def _durations(self, signal: Signal) -> Array:
-        """For each template, the length of a chirp that outlasts it at every frequency.
+    def _kinds(self, signal: Signal) -> Array:
+        """For each template, the length of a chirp that outlasts it, and a frequency past its end.
 
-        They are rounded up to a few values. A sharp end in the band lasts for ever.
+        Both are rounded up to a few values, each pair of which has its own grid.
         """
         delays = np.abs(np.diff(signal.phase)) / (2 * np.pi * np.diff(self.nodes))
         power = np.square(np.abs(signal.envelope)).sum(axis=2) * self.node_weights
         faint = tuning.NEGLIGIBLE_POWER * self._resolution.aliasing * power.sum((1, 2))
         delays *= np.maximum(power[..., 1:], power[..., :-1]) > faint[:, None, None]
         lengths = (delays - tuning.MERGER_TIME) / self._chirp_time(self.nodes[1:])
-        base = tuning.DURATION_RATIO
-        rounded = base ** np.ceil(np.log(np.maximum(lengths.max((1, 2)), base)) / np.log(base))
         longest = 1 / np.diff(self._spectra.frequency[:2])[0] / self._chirp_time(self.nodes[-1])
-        return np.where(signal.last_frequency < self.nodes[-1], longest, rounded.clip(0, longest))
+        lengths = _rounded_up(lengths.max((1, 2)).clip(1.5, longest), tuning.DURATION_RATIO)
+        ends = _rounded_up(signal.last_frequency.clip(self.nodes[0]), tuning.END_RATIO)
+        return np.column_stack([lengths, np.where(signal.last_frequency < self.nodes[-1], ends, np.inf)])
 
-    def _grid(self, duration: float) -> Grid:
-        if duration not in self._grids:
+    def _grid(self, duration: float, end: float) -> Grid:
+        if (duration, end) not in self._grids:
             frequency = self._spectra.frequency
             lasts = duration * self._chirp_time(frequency) + tuning.MERGER_TIME + self._half_window
             # The cubics between the nodes have to be followed too.
             lasts = np.maximum(lasts, 0.5 / (frequency * np.log(self.nodes[1] / self.nodes[0])))
-            spectra = self._spectra.multibanded(lasts, self._resolution.aliasing)
-            self._grids[duration] = self._tabulated(spectra)
-        return self._grids[duration]
+            ends = end / tuning.END_RATIO, end
+            spectra = self._spectra.multibanded(lasts, self._resolution.aliasing, ends)
+            self._grids[duration, end] = self._tabulated(spectra)
+        return self._grids[duration, end]
 
     def _tabulated(self, spectra: Spectra) -> Grid:
         frequency, width = spectra.frequency, self._resolution.spread
@@ -145,6 +146,10 @@ class MatchedFilter:
             (coarse % self._length).astype(np.uint64),
             _kaiser(coarse - place).astype(np.float32),
         )
+
+
+def _rounded_up(values: Array, ratio: float) -> Array:
+    return ratio ** np.ceil(np.log(values) / np.log(ratio))
 
 
 def _real_rows(values: Array) -> Array:

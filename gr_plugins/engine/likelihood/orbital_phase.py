@@ -9,27 +9,57 @@ import numpy as np
 
 from ...arrays import Array
 from ...compiled import inlined, kernel
-from .series import spline_at
+from .series import spline_sum, spline_weights
 
 _UNIFORM_SHARE = 0.1
 
 
+@kernel
+def by_beat(gram: Array, orders: Array, beats: Array) -> None:
+    """Fills in one template's inner products by detector, two polarisations and m_b − m_a."""
+    beats[:] = 0
+    kinds = beats.shape[1]
+    for d, a, b in np.ndindex(gram.shape):
+        beat = orders[b] - orders[a]
+        if beat >= 0:
+            beats[d, a % kinds, b % kinds, beat] += (2 if beat else 1) * gram[d, a, b]
+
+
 @inlined
 def expand(
-    factor: Array, values: Array, gram: Array, orders: Array, overlaps: Array, norms: Array
+    series: Array,
+    i: int,
+    factor: Array,
+    time: float,
+    delay: Array,
+    beats: Array,
+    orders: Array,
+    overlaps: Array,
+    norms: Array,
 ) -> None:
-    """Fills in the coefficients, from each component's factor and z, by component then detector."""
+    """Fills in template i's coefficients. `factor` is by polarisation and then detector."""
     overlaps[:], norms[:] = 0, 0
-    detectors = len(gram)
-    for a in range(len(orders)):
-        for d in range(detectors):
-            own = factor[a * detectors + d]
-            overlaps[orders[a]] += own * values[a * detectors + d]
-            norms[0] += (own.real**2 + own.imag**2) * gram[d, a, a].real
-            for b in range(a):
-                cross = 2 * own * np.conj(factor[b * detectors + d]) * gram[d, a, b]
-                beat = orders[b] - orders[a]
-                norms[abs(beat)] += cross if beat >= 0 else np.conj(cross)
+    detectors, kinds = beats.shape[:2]
+    for d in range(detectors):
+        k, weights = spline_weights(min(max(time + delay[d], 1), series.shape[2] - 2.001))
+        for p in range(kinds):
+            own = factor[p * detectors + d]
+            for a in range(p, len(orders), kinds):
+                overlaps[orders[a]] += own * spline_sum(series, i, a * detectors + d, k, weights)
+            for q in range(kinds):
+                pair = (own * np.conj(factor[q * detectors + d])).real
+                for n in range(len(norms)):
+                    beat = beats[d, p, q, n]
+                    norms[n] += complex(pair * beat.real, pair * beat.imag)
+
+
+@inlined
+def at_phase(coefficients: Array, turn: complex) -> complex:
+    """Σ c[n] turnⁿ."""
+    value = 0j
+    for n in range(len(coefficients) - 1, -1, -1):
+        value = value * turn + coefficients[n]
+    return value
 
 
 @inlined
@@ -45,6 +75,21 @@ def _series(coefficients: Array, turn: complex) -> tuple[float, float, float]:
 
 
 @inlined
+def _rotation(tangent: float) -> complex:
+    """exp(iθ), from tan(θ/2)."""
+    scale = 1 / (1 + tangent * tangent)
+    return complex((1 - tangent * tangent) * scale, 2 * tangent * scale)
+
+
+@inlined
+def _half_angle(value: complex) -> complex:
+    """exp(i arg(value) / 2)."""
+    middle = value + np.sqrt(value.real**2 + value.imag**2)
+    size = np.sqrt(middle.real**2 + middle.imag**2)
+    return complex(middle.real / size, middle.imag / size) if size > 1e-150 else 1j
+
+
+@inlined
 def _climb(overlaps: Array, norms: Array, turn: complex) -> tuple[complex, float, float]:
     """Newton's steps to a peak of SNR²/2: its exp(iφ), its height and a width for the proposal."""
     height, curvature = 0.0, 1.0
@@ -55,7 +100,7 @@ def _climb(overlaps: Array, norms: Array, turn: complex) -> tuple[complex, float
         slope, curvature = -scale * (z_slope + scale * norm_slope / 2), max(-scale * z_bend, 1.0)
         step = min(max(slope / curvature, -0.5), 0.5)
         height = scale * z / 2 + slope * step / 2
-        turn *= (2 + 1j * step) / (2 - 1j * step)
+        turn *= _rotation(step / 2)
     return turn, height, 0.4 / np.sqrt(curvature)
 
 
@@ -71,7 +116,7 @@ def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, f
 
     The dominant harmonic has two equal peaks, half a turn apart. The others move and tilt them.
     """
-    start = np.sqrt(overlaps[2] / (abs(overlaps[2]) + 1e-300)) + 1e-30
+    start = _half_angle(overlaps[2])
     first, first_height, first_width = _climb(overlaps, norms, start)
     second, second_height, second_width = _climb(overlaps, norms, -start)
     odds = 1 / (1 + np.exp(min(0.8 * (second_height - first_height), 50.0)))
@@ -84,11 +129,11 @@ def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, f
     else:
         centre, width, u = first, 1.0, (u - share - rest) / _UNIFORM_SHARE
     tangent = width * np.tan(np.pi * (u - 0.5))
-    turn = centre / abs(centre) * (1 + 1j * tangent) / (1 - 1j * tangent)
-    density = _UNIFORM_SHARE + share * _cauchy(turn * np.conj(first) / abs(first), first_width)
-    density += rest * _cauchy(turn * np.conj(second) / abs(second), second_width)
-    norm = np.sqrt(max(_series(norms, turn)[0], 0)) + 1e-30
-    return _series(overlaps, np.conj(turn))[0] / norm, norm, 1 / density, turn
+    turn = centre * _rotation(tangent)
+    density = _UNIFORM_SHARE + share * _cauchy(turn * np.conj(first), first_width)
+    density += rest * _cauchy(turn * np.conj(second), second_width)
+    norm = np.sqrt(max(at_phase(norms, turn).real, 0)) + 1e-30
+    return at_phase(overlaps, np.conj(turn)).real / norm, norm, 1 / density, turn
 
 
 @kernel
@@ -97,23 +142,23 @@ def as_seen(
 ) -> tuple[Array, Array]:
     """Each detector's one series and σ², for one set of angles a template and their best phase."""
     count, detectors, length = len(series), gram.shape[1], series.shape[2]
+    kinds, size = factor.shape[1] // detectors, orders.max() + 1
     seen, norm = np.zeros((count, detectors, length), np.complex64), np.zeros((count, detectors))
-    overlaps, norms = np.empty((2, orders.max() + 1), np.complex128)
-    values = np.empty(series.shape[1], np.complex128)
+    overlaps, norms = np.empty((2, size), np.complex128)
+    beats = np.empty((detectors, kinds, kinds, size), np.complex128)
+    values = np.empty(len(orders), np.complex128)
     for i in range(count):
-        for n in range(len(values)):
-            values[n] = spline_at(series, i, n, min(max(times[i, n % detectors], 1), length - 3))
-        expand(factor[i], values, gram[i], orders, overlaps, norms)
-        start = np.sqrt(overlaps[2] / (abs(overlaps[2]) + 1e-300)) + 1e-30
+        by_beat(gram[i], orders, beats)
+        expand(series, i, factor[i], 0.0, times[i], beats, orders, overlaps, norms)
+        start = _half_angle(overlaps[2])
         one, other = _climb(overlaps, norms, start), _climb(overlaps, norms, -start)
         turn = np.conj(one[0] if one[1] > other[1] else other[0])
-        for n in range(len(values)):
-            values[n] = factor[i, n] * (turn / abs(turn)) ** orders[n // detectors]
-        for n in range(len(values)):
-            a, d = divmod(n, detectors)
-            for k in range(length):
-                seen[i, d, k] += np.complex64(values[n]) * series[i, n, k]
-            for b in range(len(orders)):
-                cross = values[n] * np.conj(values[b * detectors + d]) * gram[i, d, a, b]
-                norm[i, d] += cross.real
+        for d in range(detectors):
+            for a in range(len(orders)):
+                values[a] = factor[i, a % kinds * detectors + d] * turn ** orders[a]
+                value, row = np.complex64(values[a]), np.uint64(a * detectors + d)
+                for k in range(length):
+                    seen[i, d, k] += value * series[i, row, k]
+            for a, b in np.ndindex(len(orders), len(orders)):
+                norm[i, d] += (values[a] * np.conj(values[b]) * gram[i, d, a, b]).real
     return seen, norm

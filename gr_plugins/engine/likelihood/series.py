@@ -47,21 +47,35 @@ class Series:
 
 
 @inlined
-def spline_at(coefficients: Array, template: int, detector: int, index: float) -> complex:
-    """One series at a fractional index, which must lie in [1, length − 2)."""
+def spline_weights(index: float) -> tuple[np.uint64, tuple[float, float, float, float]]:
+    """The first of the four coefficients around an index in [1, length − 2), and their weights."""
     k = np.uint64(index - 1)
     x = index - 1 - k
     y = 1 - x
     w0, w3 = y * y * y / 6, x * x * x / 6
     w1 = 2 / 3 - x * x + 3 * w3
-    w2 = 1 - w0 - w1 - w3
-    c0, c1 = coefficients[template, detector, k], coefficients[template, detector, k + np.uint8(1)]
-    c2 = coefficients[template, detector, k + np.uint8(2)]
-    c3 = coefficients[template, detector, k + np.uint8(3)]
+    return k, (w0, w1, 1 - w0 - w1 - w3, w3)
+
+
+@inlined
+def spline_sum(
+    coefficients: Array, template: int, row: int, k: np.uint64, weights: tuple[float, ...]
+) -> complex:
+    w0, w1, w2, w3 = weights
+    i, n = np.uint64(template), np.uint64(row)
+    c0, c1 = coefficients[i, n, k], coefficients[i, n, k + np.uint8(1)]
+    c2, c3 = coefficients[i, n, k + np.uint8(2)], coefficients[i, n, k + np.uint8(3)]
     return complex(
         w0 * c0.real + w1 * c1.real + w2 * c2.real + w3 * c3.real,
         w0 * c0.imag + w1 * c1.imag + w2 * c2.imag + w3 * c3.imag,
     )
+
+
+@inlined
+def spline_at(coefficients: Array, template: int, detector: int, index: float) -> complex:
+    """One series at a fractional index."""
+    k, weights = spline_weights(index)
+    return spline_sum(coefficients, template, detector, k, weights)
 
 
 @inlined

@@ -14,10 +14,11 @@ from ..histogram import Histogram
 from ..likelihood.coherent_sum import SampleCounts
 from ..likelihood.extrinsic_sum import terms
 from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.emulator import Emulator, candidates_a_draw
 from ..proposals.mixture import ConditionalMixture, GaussianMixture
 from ..proposals.orientation import OrientationGivenSky, Orientations
 from ..proposals.proposal import Density, Part, Proposal
-from .batches import Proposals, Samples, draw_extrinsic
+from .batches import Proposals, Samples, draw_extrinsic, draw_templates
 
 
 def _fit_mixture(
@@ -69,12 +70,13 @@ def first_angles(
     orientations: Orientations | None,
     templates: Array,
     rng: np.random.Generator,
-) -> Proposal:
-    """Narrows the prior on the angles, in tempered steps, to their posterior at these templates."""
+) -> list[Proposal]:
+    """The prior on the angles, narrowed in tempered steps to their posterior at these templates."""
     columns = likelihood.intrinsic.parameters(templates)
     proposal = Proposal()
     if orientations:
         proposal = Proposal(orientations.proposals, np.array(tuning.FIRST_LOUD_ANGLE_SHARES))
+    steps = [proposal]
     for _ in range(tuning.ANGLE_STEPS if likelihood.extrinsic.dimension else 0):
         sample = draw_extrinsic(likelihood, proposal, tuning.ANGLE_DRAWS, rng)
         size = len(sample.points)
@@ -90,9 +92,10 @@ def first_angles(
             ln_weights, min(tuning.ANGLE_SAMPLES, np.isfinite(ln_weights).sum() / 3)
         )
         proposal = _fit_angles(likelihood, orientations, sample.points, ln_weights, rng)
+        steps.append(proposal)
         if power > tuning.ANGLE_POWER:
             break
-    return proposal
+    return steps
 
 
 def ln_design_weights(samples: Samples) -> Array:
@@ -181,6 +184,14 @@ def refit(
         templates = Proposal.fit(
             space, [*parts, *proposals.kept_templates], floors, points, weights
         )
+
+    if joined.features.size:
+        design = ln_design_weights(joined)
+        emulator = Emulator.fit(joined.features, design - joined.ln_prior_ratio, design, rng)
+        _, features, ln_ratio = draw_templates(likelihood, templates, tuning.CANDIDATE_PROBES, rng)
+        guesses = ln_ratio + emulator(features) if len(features) else ln_ratio
+        candidates = candidates_a_draw(guesses, tuning.CANDIDATE_PROBES)
+        proposals = replace(proposals, emulator=emulator, candidates=candidates)
 
     picked = joined.draws.angles
     angles = picked.reshape(picked.shape[0] * picked.shape[1], -1)

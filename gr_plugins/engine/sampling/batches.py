@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...arrays import Array, Columns
-from ...weights import effective_size, ln_sum, normalised, resample
+from ...weights import capped, effective_size, ln_sum, normalised, resample
 from .. import tuning
 from ..coordinates.calibration import NarrowedNormal
 from ..likelihood.coherent_sum import SampleCounts
@@ -17,6 +17,7 @@ from ..likelihood.extrinsic_sum import (
     marginalise,
 )
 from ..likelihood.marginal_likelihood import MarginalLikelihood
+from ..proposals.emulator import Emulator, acceptance
 from ..proposals.orientation import Orientations
 from ..proposals.proposal import Part, Proposal
 from ..workers import Workers
@@ -35,7 +36,10 @@ class Proposals:
     fisher: FisherApproximation | None = None
     kept_templates: tuple[Part, ...] = ()
     kept_angles: tuple[Part, ...] = ()
-    """What later searches found. Each refit keeps these, so that it loses none of their modes."""
+    """What the searches found. Each refit keeps these, so that it loses none of their modes."""
+    emulator: Emulator | None = None
+    candidates: int = 1
+    """For each template that the emulator keeps."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Samples:
 
     drawn: int
     points: Array
+    features: Array
     calibration: Array
     ln_prior_ratio: Array
     ln_flat_weights: Array
@@ -57,6 +62,9 @@ class Samples:
         return cls(
             sum(part.drawn for part in parts),
             np.concatenate([part.points for part in parts]),
+            np.concatenate(
+                [part.features for part in parts if len(part.points)] or [np.empty((0, 0))]
+            ),
             np.concatenate([part.calibration for part in parts]),
             np.concatenate([part.ln_prior_ratio for part in parts]),
             np.concatenate([part.ln_flat_weights for part in parts]),
@@ -92,17 +100,12 @@ class Samples:
 
     def better_counts(self, counts: SampleCounts, likelihood: MarginalLikelihood) -> SampleCounts:
         """The counts that give about the most effective samples for the time."""
-        concentration = min(float(normalised(self.ln_weights) @ self.draws.concentration), 0.8)
+        typical = normalised(capped(self.ln_weights, tuning.HEAVY_POINTS))
+        concentration = min(float(typical @ self.draws.concentration), 0.8)
         variance = counts.terms * concentration / (1 - concentration)  # relative, of one term
         terms = max(np.sqrt(likelihood.preset.template_cost * variance), 1.5 * variance)
-        detectors = len(likelihood.problem.network)
-        if (
-            terms > tuning.TERMS_FOR_CANDIDATES
-            and counts.candidates == 1
-            and detectors > 1
-            and not likelihood.extrinsic.sky_by_template
-        ):
-            return SampleCounts(counts.terms, tuning.CANDIDATES[detectors > 2])
+        if terms > tuning.TERMS_FOR_CANDIDATES and counts.candidates < _candidates(likelihood):
+            return SampleCounts(counts.terms, _candidates(likelihood))
         return SampleCounts(
             int(np.clip(terms, tuning.FEWEST_TERMS, min(4 * counts.terms, tuning.MOST_TERMS))),
             counts.candidates,
@@ -123,6 +126,20 @@ class Samples:
         return self.completed(likelihood, resample(self.ln_draw_weights.ravel(), size, rng), rng)
 
 
+def _candidates(likelihood: MarginalLikelihood) -> int:
+    """Of the angles, for each term that chooses among several."""
+    detectors = len(likelihood.problem.network)
+    useful = detectors > 1 and not likelihood.extrinsic.sky_by_template
+    return tuning.CANDIDATES[detectors > 2] if useful else 1
+
+
+def first_counts(likelihood: MarginalLikelihood) -> SampleCounts:
+    terms = likelihood.preset.terms
+    return SampleCounts(
+        terms, _candidates(likelihood) if terms > tuning.TERMS_FOR_CANDIDATES else 1
+    )
+
+
 def draw_extrinsic(
     likelihood: MarginalLikelihood, angles: Proposal, size: int, rng: np.random.Generator
 ) -> ExtrinsicSamples:
@@ -130,19 +147,34 @@ def draw_extrinsic(
     return extrinsic_samples(likelihood, points, ln_weight + np.log(len(points) / size), rng)
 
 
+def draw_templates(
+    likelihood: MarginalLikelihood, proposal: Proposal, size: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Those that the prior allows, with their features and ln(prior / proposal)."""
+    points, ln_ratio = proposal.draw(likelihood.intrinsic, size, rng)
+    allowed = likelihood.templates.allowed(points)
+    return points[allowed], likelihood.features(points[allowed]), ln_ratio[allowed]
+
+
 def _batch(
     likelihood: MarginalLikelihood, proposals: Proposals, rng: np.random.Generator
 ) -> Samples:
-    points, ln_ratio = proposals.templates.draw(likelihood.intrinsic, tuning.BATCH, rng)
-    allowed = likelihood.templates.allowed(points)
-    points, ln_ratio = points[allowed], ln_ratio[allowed]
+    size = likelihood.preset.batch
+    points, features, ln_ratio = draw_templates(
+        likelihood, proposals.templates, size * proposals.candidates, rng
+    )
+    if proposals.emulator and len(points):
+        chance = acceptance(ln_ratio + proposals.emulator(features), size)
+        kept = rng.random(len(points)) < chance
+        ln_ratio -= np.log(chance * proposals.candidates)
+        points, features, ln_ratio = points[kept], features[kept], ln_ratio[kept]
     calibration, ln_calibration = proposals.calibration.draw(len(points), rng)
     ln_ratio += ln_calibration
     columns = likelihood.intrinsic.parameters(points) | likelihood.templates.calibration.parameters(
         calibration
     )
     rows = (
-        tuning.BATCH
+        size
         * proposals.counts.terms
         * proposals.counts.candidates
         // tuning.USES_OF_AN_EXTRINSIC_SAMPLE
@@ -158,7 +190,7 @@ def _batch(
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)
     ln_flat = (ln_ratio + draws.ln_likelihood)[:, None]
     ln_flat = ln_flat - likelihood.intrinsic.ln_deviation_densities(points, columns)
-    return Samples(tuning.BATCH, points, calibration, ln_ratio, ln_flat, draws, ln_squares)
+    return Samples(size, points, features, calibration, ln_ratio, ln_flat, draws, ln_squares)
 
 
 def draw_samples(
@@ -169,6 +201,6 @@ def draw_samples(
     rng: np.random.Generator,
 ) -> Samples:
     """At least `size` draws, in an even number of batches."""
-    streams = rng.spawn(2 * int(np.ceil(size / tuning.BATCH / 2)))
+    streams = rng.spawn(2 * int(np.ceil(size / likelihood.preset.batch / 2)))
     calls = [(proposals, stream) for stream in streams]
     return Samples.join(workers.map(_batch, likelihood, calls, Samples))

@@ -8,13 +8,12 @@ import pandas as pd
 from ...weights import resample
 from .. import tuning
 from ..coordinates.calibration import NarrowedNormal
-from ..likelihood.coherent_sum import SampleCounts
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 from ..proposals.orientation import Orientations
 from ..proposals.proposal import Density, Proposal
 from ..workers import Workers
 from .adaptation import first_angles
-from .batches import Proposals
+from .batches import Proposals, first_counts
 from .coherent_search import CoherentSearch
 from .outside import OutsideFit
 from .search import Peaks, Search
@@ -47,7 +46,7 @@ def search_prior(
     likelihood, peaks, proposals = _around(likelihood, peaks, rng)
     parts: list[Density] = [fisher.gaussians]
     shares = np.array(tuning.FIRST_SHARES)
-    if likelihood.templates.multi_component:
+    if likelihood.templates.multi_component and __import__("os").environ.get("CLIMB"):
         search = CoherentSearch(likelihood, proposals.angles, rng)
         peaks = search.resume(workers, peaks, Proposal(parts, np.array(tuning.CLIMB_SHARES)))
         likelihood, peaks, proposals = _around(likelihood, peaks, rng)
@@ -68,11 +67,16 @@ def _around(
     orientations = Orientations.at(likelihood, peaks.loudest[:1])
     count = likelihood.preset.templates_for_angles
     chosen = np.unique(resample(0.5 * peaks.ln_likelihood, count, rng))
+    steps = first_angles(likelihood, orientations, peaks.points[chosen], rng)
+    # A rare template, as of the other inclination, can need angles that the rest do not.
+    broad = [step.parts[0] for step in steps[1:] if likelihood.templates.multi_component]
+    broad = broad[:1] + broad[1:][-1:]
     proposals = Proposals(
         templates=Proposal(),
-        angles=first_angles(likelihood, orientations, peaks.points[chosen], rng),
-        counts=SampleCounts(likelihood.preset.terms),
+        angles=steps[-1].blended(broad[:1], tuning.KEPT_SHARE),
+        counts=first_counts(likelihood),
         calibration=NarrowedNormal.unit(len(likelihood.templates.calibration.priors)),
         orientations=orientations,
+        kept_angles=tuple(broad),
     )
     return likelihood, peaks, proposals

@@ -68,7 +68,8 @@ class Rounds:
             afresh = wanted / max(each.efficiency for each in self._rounds)
             if remaining > patience * afresh:
                 counted, patience, remaining = [], tuning.PATIENCE_GROWTH * patience, afresh
-            if preset.always_refits or not counted:
+            improvable = counted and counted[-1].efficiency < preset.refit_until
+            if not counted or (improvable and remaining > preset.pilot):
                 self._refit()
 
     def drift(self, drawn: Samples) -> float:
@@ -90,7 +91,7 @@ class Rounds:
         """One round that only improves the proposals. The last one starts the count."""
         index = len(self._efficiencies)
         self.progress("adapting", 0.5 - 0.3 * 0.7**index)
-        drawn = self._draw(tuning.ROUND * (1 + index // tuning.ROUNDS_OF_ONE_SIZE))
+        drawn = self._draw(self.likelihood.preset.pilot * (1 + index // tuning.ROUNDS_OF_ONE_SIZE))
         for_tails = 2 * effective_size(ln_design_weights(drawn)) / drawn.drawn
         self._efficiencies.append(min(drawn.efficiency, for_tails))
         self._refit()
@@ -119,7 +120,7 @@ class Rounds:
         self.proposals = second_search.search_again(*given, self.workers, drawn, self.rng)
         self._searched.append(drawn)
         self._efficiencies = []
-        if not self.likelihood.preset.always_refits:
+        if not self.likelihood.preset.emulates:
             self._rounds = []
         return True
 
@@ -132,7 +133,7 @@ def _has_gained(before: Samples, after: Samples) -> bool:
 def _enough(drawn: Samples, wanted: int, spent: int) -> bool:
     """A very hard posterior ends with fewer samples than wanted, and the result says how many."""
     size = drawn.effective_size
-    exhausted = spent > tuning.MOST_DRAWS_PER_SAMPLE * max(wanted, tuning.ROUND)
+    exhausted = spent > tuning.MOST_DRAWS_PER_SAMPLE * max(wanted, tuning.CHEAP.pilot)
     if exhausted and size < min(wanted, tuning.FEWEST_SAMPLES):
         raise Unsupported(f"the fast sampler reached only {size:.0f} effective samples")
     return exhausted or size >= wanted

@@ -40,9 +40,8 @@ def is_needed(
         # The search has climbed on the marginal likelihood once already.
         return peaks.ln_likelihood.max() - best > 2 * allowance
     _, ln_volumes = proposals.angles.draw(likelihood.extrinsic, 1024, rng)
-    in_specks = not proposals.orientations and np.median(ln_volumes) < np.log(
-        tuning.SMALLEST_VOLUME
-    )
+    smallest = tuning.SMALLEST_VOLUMES[len(likelihood.problem.network) > 2]
+    in_specks = not proposals.orientations and np.median(ln_volumes) < np.log(smallest)
     return in_specks or abs(best - peaks.ln_likelihood.max()) > allowance
 
 
@@ -76,7 +75,7 @@ def search_again(
     angles = [
         part
         for each in groups
-        for part in first_angles(likelihood, proposals.orientations, each, rng).parts[:1]
+        for part in first_angles(likelihood, proposals.orientations, each, rng)[-1].parts[:1]
     ]
     return replace(
         proposals,
