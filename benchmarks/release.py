@@ -24,7 +24,7 @@ OURS = Path(sys.executable).with_name("gr-plugins")
 COEFFICIENTS = "--theories", "post_newtonian,massive_graviton"
 EVENTS = (
     *("GW151226", "GW170608", "GW170823", "GW190503_185404", "GW190512_180714"),
-    *("GW190521_074359", "GW190910_112807", "GW191103_012549", "GW191222_033537"),
+    *("GW190521_074359", "GW190910_112807", "GW190421_213856", "GW191222_033537"),
     "GW200208_130117",
 )
 

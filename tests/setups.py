@@ -106,6 +106,7 @@ def fast_ln_likelihood(likelihood, truth):
         point[deviation.name] = point[deviation.parameter.name] * scale
     templates = {key: point[key] for key in likelihood.templates.priors}
     _, series = next(likelihood.series(templates, 1))
+    point["psi"] -= series.psi_offset
     overlap, norm = inner_products(likelihood, series, point, point["luminosity_distance"])
     return np.sum(overlap.real - norm / 2)
 

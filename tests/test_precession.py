@@ -95,17 +95,19 @@ def test_a_precessing_model_with_aligned_spins_gives_the_aligned_model_s_answer(
     assert face_on[0] == pytest.approx(face_on[1], abs=0.07)
 
 
+@pytest.mark.parametrize("signs", [[1], [1, -1]])
 @pytest.mark.parametrize("seed", range(5))
-def test_drawn_phases_integrate_without_bias(seed):
+def test_drawn_phases_integrate_without_bias(seed, signs):
     rng = np.random.default_rng(seed)
     overlaps = rng.normal(size=(5, 2)) @ [1, 1j] * [0, 1, 10, 2, 1]
     norms = np.array([1, 0.1j, -0.05, 0.02, 0]) + 0j
+    room = np.empty(2 * len(signs), complex), np.empty((2 * len(signs), 2))
     snr, _, ratio = np.transpose(
-        [draw_phase(overlaps, norms, u)[:3] for u in (np.arange(4000) + 0.5) / 4000]
+        [draw_phase(overlaps, norms, u, *room)[:3] for u in (np.arange(8000) + 0.5) / 8000]
     )
-    turns = np.exp(1j * np.outer(np.linspace(0, 2 * np.pi, 4000, endpoint=False), np.arange(5)))
-    on_grid = (turns.conj() @ overlaps).real / np.sqrt((turns @ norms).real)
-    expected = logsumexp(on_grid.clip(0) ** 2 / 2)
+    turns = np.exp(1j * np.outer(np.linspace(0, 2 * np.pi, 8000, endpoint=False), np.arange(5)))
+    on_grid = np.outer(signs, (turns.conj() @ overlaps).real / np.sqrt((turns @ norms).real))
+    expected = logsumexp(on_grid.clip(0) ** 2 / 2) - np.log(len(signs))
     assert logsumexp(snr.clip(0) ** 2 / 2, b=ratio) == pytest.approx(expected, abs=0.01)
 
 

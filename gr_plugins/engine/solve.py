@@ -6,7 +6,7 @@ docs/method.md has each step's equations and sources.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,8 @@ from ..problem.problem import Problem
 from ..results.deviation import DeviationSamples, joint_samples
 from ..weights import effective_size
 from . import tuning
-from .check import Check, check_against_exact
 from .checkpoint import Checkpoint
+from .likelihood.check import Check, check_against_exact
 from .likelihood.completion import as_table
 from .likelihood.marginal_likelihood import MarginalLikelihood
 from .sampling.batches import Proposals, Samples
@@ -74,17 +74,16 @@ def solve(
         outside = look_outside(likelihood)
         likelihood, peaks, proposals = search_prior(likelihood, workers, outside, gr_posterior, rng)
         rounds = Rounds(workers, likelihood, peaks, proposals, rng, progress, outside)
-        for refinements in range(tuning.MOST_REFINEMENTS + 1):
+        checks: list[Check] = []
+        while True:
             drawn = rounds.sample(samples)
+            likelihood = rounds.likelihood
             progress("checking", 0.95)
-            size = int(min(drawn.effective_size, samples))
-            posterior = drawn.posterior(likelihood, size, rng)
-            check = check_against_exact(problem, posterior, refinements)
+            posterior = drawn.posterior(likelihood, int(min(drawn.effective_size, samples)), rng)
+            checks.append(check := check_against_exact(problem, posterior, len(checks)))
             if check.passed:
                 break
-            rounds.likelihood = likelihood = likelihood.refined()
-        else:
-            raise Unsupported(f"the fast likelihood stays {check.rms:.2g} from the exact one")
+            rounds.change(_more_exact(likelihood, checks))
 
     ln_allowed, allowed_error = problem.constraints.ln_fraction(problem.constraints.keys)
     correction = check.offset - ln_allowed
@@ -106,6 +105,17 @@ def solve(
         likelihood=likelihood,
         proposals=rounds.proposals,
     )
+
+
+def _more_exact(likelihood: MarginalLikelihood, checks: list[Check]) -> MarginalLikelihood:
+    """Finer, while that helps. Then weighted by the exact likelihood, if that is near enough."""
+    *earlier, last = (check.rms for check in checks)
+    helps = not earlier or last < tuning.REFINEMENT_GAIN * earlier[-1]
+    if helps and len(earlier) < tuning.MOST_REFINEMENTS and not likelihood.corrected:
+        return likelihood.refined()
+    if likelihood.corrected or last > tuning.MOST_CORRECTION:
+        raise Unsupported(f"the fast likelihood stays {last:.2g} from the exact one")
+    return replace(likelihood, corrected=True)
 
 
 def _deviations(

@@ -73,12 +73,14 @@ FILTER_ERROR = 0.01  # in ln L
 NODE_SPACINGS, FINEST_FOR_PHASE = (0.002, 0.04), 0.005  # in ln f
 SPREADS = {4: 12, 5: 60, 6: inf}  # the highest SNR for each
 MERGER_TIME = 0.03  # seconds that a template may last beyond a chirp's length
-DURATION_RATIO, END_RATIO = 3, 1.3  # between the chirps that have their own grid of frequencies
+DURATION_RATIO, END_RATIO = 3, 1.2  # between the chirps that have their own grid of frequencies
 NEGLIGIBLE_POWER = 1e-3  # at one node, over the error allowed
-FILTER_BATCH, LANES = 256, 128  # templates at once, and as one vector
+FILTER_BATCH = 512
+VECTOR, LANES = 32, (64, 32)  # templates side by side, with one component and with several
 TOLERANCE = 0.05  # rms, of ln L against bilby's
 CHECKED_SAMPLES = 64
-MOST_REFINEMENTS = 3
+MOST_REFINEMENTS, REFINEMENT_GAIN = 3, 0.6
+MOST_CORRECTION = 1.2  # rms, of ln L, that weights from the exact likelihood can make up
 
 # The search
 CELL_WIDTH = 1.7  # rms phase, in radians, across a cell whose edges match its centre to 0.7
@@ -91,20 +93,21 @@ PRECESSING_METRIC_STEP = 1e-4  # well above the rounding noise of LAL's precessi
 CLIMBERS, LOUDEST = 96, 16
 CLIMB_TRIES, COHERENT_TRIES = 6, 12
 CLIMB_PATIENCE, COHERENT_PATIENCE = 2, 3
+STEPS_A_METRIC = 3  # in a climb on the marginal likelihood
 CLIMB_RANGE = 0.003, 0.3  # of a step along a ridge, over the prior's widths
 CLIMB_TEMPERATURE = 0.7  # which keeps the climbers spread
 FAR_BEHIND = 25.0  # in ln L, for a climber to give up its place
 MOST_CLIMBS = 60
 PEAK_DEPTH = 20.0  # in ln L, within which a peak matters
 STRIDES = (0.1,) * 14 + (0.0,) * 3  # of the prior's widths. The last only return to the ridge
-COHERENT_STARTS, COHERENT_TERMS, COHERENT_ANGLES = 4096, 256, 8192
+COHERENT_STARTS, COHERENT_TERMS, COHERENT_ANGLES = 4096, 128, 8192
 MOST_RESTARTS, RESTART_TRIES = 5, 50_000
 OUTSIDE_TRIES, OUTSIDE_STEPS = 256, (0.1, 0.05, 0.02)
 OUTSIDE_GAIN, OUTSIDE_LEAST = 12.0, 45.0  # in ln L, for a signal outside the priors to be believed
 
 # Further searches, and the shares of what was known and of what they find
 SECOND_SEARCH_TEMPLATES, AGAIN_POWER = 16, 0.3
-AGAIN_OLD_TEMPLATES, AGAIN_OLD_ANGLES = 0.1, 0.3
+AGAIN_OLD_TEMPLATES, AGAIN_OLD_ANGLES = (0.1, 0.75), 0.3  # for an excluded signal, and precession
 AGAIN_NEW_TEMPLATES, AGAIN_NEW_ANGLES = 0.5, 0.6
 SMALLEST_VOLUMES = 1e-4, 1e-6
 """Of the angles' prior, that a signal within the priors fills: in two detectors, and in more."""
@@ -118,7 +121,7 @@ WARM_GAUSSIANS, WARM_SHARE, WARM_FLOOR = 16, 0.6, 0.02
 PEAK_POWER = 0.2  # of the likelihood, by which peaks are weighted
 PEAK_SPREAD = 0.15  # of the peaks' own
 RIDGE_RANGE, ANGLE_RANGE = 0.1, 0.7  # over the prior's widths, and in a unit normal
-FIRST_SHARES, CLIMB_SHARES, SHARES_AFTER_CLIMB = (0.1, 0.9), (0.25, 0.75), (0.1, 0.2, 0.7)
+FIRST_SHARES = 0.1, 0.9
 
 # Fitted proposals. A floor is a part's least share, and the prior's comes first.
 MANY_DIMENSIONS = 8

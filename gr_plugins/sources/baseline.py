@@ -153,6 +153,10 @@ class Baseline(ABC):
         """Whether `harmonic` describes all of the signal."""
         return True
 
+    def is_cheap(self, settings: Settings) -> bool:
+        """Whether it can be computed at a few frequencies alone."""
+        return True
+
     def falls_with_distance(self) -> bool:
         """Whether the signal is known to depend on distance only as 1/D."""
         return True

@@ -38,6 +38,9 @@ class GridBaseline(Baseline):
     def is_one_component(self, settings: Settings) -> bool:
         return self.symmetries(settings).one_component
 
+    def is_cheap(self, settings: Settings) -> bool:
+        return self.symmetries(settings).on_sequence
+
     def why_not_fast(self, point: Columns, settings: Settings) -> str | None:
         return self.symmetries(settings).why_not_fast(self._name(settings))
 

@@ -72,13 +72,17 @@ class ExtrinsicSpace:
         self.phase_period = 2 * np.pi if np.ptp(orders) else np.pi
         self.integrates_phase = bool(whole_periods(priors["phase"], self.phase_period))
         self._polarisations = problem.model.polarisations
-        alike = (
-            self.integrates_phase
-            and not (np.ptp(orders) or problem.model.extras)
-            and not problem.constraints.involve(["psi"])
-        )
-        self.psi_copies = max(alike * whole_periods(priors["psi"], PSI_PERIOD), 1)
-        """A quarter turn of ψ only changes the sign, as one of φ does. One copy is sampled."""
+        free = not (problem.model.extras or problem.constraints.involve(["psi"]))
+        quarters = whole_periods(priors["psi"], PSI_PERIOD) * free
+        self.turns_psi = bool(quarters and quarters % 2 == 0 and len(orders) > 1)
+        """Whether each template may have its own zero of ψ."""
+        self.draws_sign = bool(self.turns_psi and self.integrates_phase and np.ptp(orders))
+        folded = self.draws_sign or (self.integrates_phase and not np.ptp(orders))
+        self.psi_copies = max(folded * quarters, 1)
+        """A quarter turn of ψ only reverses h, so one quarter is sampled.
+
+        For a lone harmonic a turn of φ does the same. Otherwise each term draws the sign.
+        """
         if self.psi_copies > 1:
             self.priors["psi"] = Uniform(priors["psi"].minimum, priors["psi"].minimum + PSI_PERIOD)
         inclination = INCLINATIONS if len(orders) == 1 else ()

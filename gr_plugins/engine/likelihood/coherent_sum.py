@@ -63,6 +63,8 @@ class Window(NamedTuple):
     carrier_start: float
     carrier_step: float
     integrates_phase: bool
+    draws_sign: bool
+    """Of h, which a quarter turn of ψ reverses."""
 
 
 class DistancePrior(NamedTuple):
@@ -185,8 +187,8 @@ def terms(
     window: Window,
     prior: DistancePrior,
     uniform: Array,
-) -> tuple[Array, Array, Array, Array, Array]:
-    """By template and term: its ln, sample row, clock time as an index, distance and exp(iφ).
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """By template and term: its ln, sample row, time as an index, distance, exp(iφ) and sign.
 
     Template i uses `sample` from row offsets[i] on. `uniform` holds three random numbers a term,
     and a fourth for the phase under higher modes. `orders` holds each component's m. `reach` holds
@@ -197,6 +199,11 @@ def terms(
     detectors, length = sigma_squared.shape[1], series.shape[2]
     draws_phase = window.integrates_phase and orders.min() != orders.max()
     overlaps, norms = np.empty((2, orders.max() + 1), np.complex128)
+    flipped, peak_turns = (
+        np.zeros((count, size), np.bool_),
+        np.empty(2 + 2 * window.draws_sign, np.complex128),
+    )
+    peaks = np.empty((len(peak_turns), 2))
     kinds = sample.factor.shape[1] // detectors
     beats = np.empty((detectors, kinds, kinds, len(norms)), np.complex128)
     ln_terms = np.full((count, size), -np.inf)
@@ -266,7 +273,9 @@ def terms(
                 carrier = complex(np.cos(angle), np.sin(angle))
                 for m in range(len(overlaps)):
                     overlaps[m] *= carrier
-                snr, norm, ratio, turns[i, k] = draw_phase(overlaps, norms, uniform[i, k, 3])
+                snr, norm, ratio, turns[i, k], flipped[i, k] = draw_phase(
+                    overlaps, norms, uniform[i, k, 3], peak_turns, peaks
+                )
                 weight *= ratio
             elif window.integrates_phase:
                 snr = np.sqrt(overlap.real**2 + overlap.imag**2) / norm
@@ -295,7 +304,7 @@ def terms(
                     optimal * (snr - optimal / 2) + sample.ln_weight[j] + np.log(weight)
                 )
                 best = max(best, ln_terms[i, k])
-    return ln_terms, rows, times, distances, turns
+    return ln_terms, rows, times, distances, turns, flipped
 
 
 @kernel

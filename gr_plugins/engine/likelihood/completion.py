@@ -25,11 +25,15 @@ class ExtrinsicDraws:
     time: Array
     distance: Array
     phase: Array
+    psi_offset: Array
+    """bilby's ψ less that of the angles."""
     deviation: Array
     overlap: Array
     """⟨d|h⟩ before its real part is taken, in each detector."""
     norm: Array
     """⟨h|h⟩ in each detector."""
+    ln_correction: Array
+    """The exact ln L less the fast one, where the weights include it."""
     ln_bare_weight: Array
     ln_weight: Array
     ln_likelihood: Array
@@ -64,6 +68,12 @@ def inner_products(
     return values.reshape(size, parts, -1).sum(axis=1), norm.transpose(2, 0, 1).reshape(size, -1)
 
 
+def _within(likelihood: MarginalLikelihood, key: str, angle: Array) -> Array:
+    """Wrapped into a prior that spans whole periods."""
+    prior = likelihood.problem.priors[key]
+    return (angle - prior.minimum) % prior.width + prior.minimum
+
+
 def assemble(
     likelihood: MarginalLikelihood, templates: Columns, draws: ExtrinsicDraws, at: tuple[Array, ...]
 ) -> Columns:
@@ -75,6 +85,8 @@ def assemble(
         columns["luminosity_distance"] = draws.distance[at]
     if extrinsic.integrates_phase:
         columns["phase"] = draws.phase[at]
+    if extrinsic.turns_psi:
+        columns["psi"] = _within(likelihood, "psi", columns["psi"] + draws.psi_offset[at])
     for index, each in enumerate(intrinsic.deviations):
         columns[each.parameter.name] = draws.deviation[at][:, index]
     return columns
@@ -91,10 +103,12 @@ def complete(
     extrinsic, priors, size = likelihood.extrinsic, likelihood.problem.priors, len(at[0])
     columns = {key: np.full(size, value) for key, value in likelihood.intrinsic.fixed.items()}
     columns |= assemble(likelihood, templates, draws, at)
-    if extrinsic.psi_copies > 1:  # a quarter turn of both ψ and φ changes nothing
-        turn = PSI_PERIOD * rng.integers(extrinsic.psi_copies, size=size)
-        columns["psi"] = np.minimum(columns["psi"] + turn, priors["psi"].maximum)
-        columns["phase"] = columns["phase"] + turn
+    if extrinsic.psi_copies > 1:  # a quarter turn of both ψ and φ changes no lone harmonic
+        turn = (
+            PSI_PERIOD * rng.integers(extrinsic.psi_copies, size=size) * (1 + extrinsic.draws_sign)
+        )
+        columns["psi"] = _within(likelihood, "psi", columns["psi"] + turn)
+        columns["phase"] = columns["phase"] + turn * (not extrinsic.draws_sign)
     if extrinsic.integrates_phase:
         prior, period = priors["phase"], extrinsic.phase_period
         periods = rng.integers(round(prior.width / period), size=size)
@@ -102,7 +116,7 @@ def complete(
         columns["phase"] = np.minimum(phase, prior.maximum)
 
     overlap, norm = draws.overlap[at], draws.norm[at]
-    columns["log_likelihood"] = np.sum(overlap.real - norm / 2, axis=1)
+    columns["log_likelihood"] = np.sum(overlap.real - norm / 2, axis=1) + draws.ln_correction[at]
     for index, ifo in enumerate(likelihood.problem.network):
         optimal = np.sqrt(norm[:, index])
         columns[f"{ifo.name}_optimal_snr"] = optimal

@@ -123,12 +123,12 @@ def _pair(size: int) -> tuple[Array, Array]:
 @kernel
 def read_window(periodic: Array, factors: Array, rows: Array, series: Array) -> None:
     """Fills in those rows of `series`, from the times either side of zero in an FFT's result."""
-    length, parts, detectors, n = periodic.shape
+    length, parts, detectors, _ = periodic.shape
     for a, d in np.ndindex(parts, detectors):
         for start in range(0, len(factors), 16):  # tiles that stay in the cache
             for k in range(start, min(start + 16, len(factors))):
                 time, column = np.uint64((k - len(factors) // 2) % length), np.uint64(k)
-                for i in range(n):
+                for i in range(len(rows)):
                     value, factor = periodic[time, a, d, i], factors[k]
                     scaled = np.complex64(complex(value.real * factor, value.imag * factor))
                     series[np.uint64(rows[i]), a * detectors + d, column] = scaled

@@ -10,6 +10,7 @@ from bilby.core.prior import Uniform
 from ...arrays import Array, Columns
 from ...priors import ln_prob
 from .. import tuning
+from ..coordinates.extrinsic import PSI_PERIOD
 from . import coherent_sum
 from .coherent_sum import SampleCounts
 from .completion import ExtrinsicDraws, assemble, inner_products
@@ -28,6 +29,8 @@ class Terms(NamedTuple):
     distance: Array
     turn: Array
     """exp(iφ), if each term draws its own phase."""
+    flipped: Array
+    """Whether ψ is a quarter turn on from its row's."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ def terms(
         ),
         *(2 * np.pi * carrier * start, 2 * np.pi * carrier * step),
         extrinsic.integrates_phase,
+        extrinsic.draws_sign,
     )
     reach = _distance_ranges(likelihood, columns, size)
     orders, histogram = likelihood.templates.orders, likelihood.distances
@@ -148,7 +152,9 @@ def terms(
             best = np.arange(len(pilot.row)), pilot.ln_value.argmax(axis=1)
             factor, delay, clock = (each[pilot.row[best]] for each in rows[:3])
             arrivals = (pilot.time[best] - clock)[:, None] + delay
-            time_series = as_seen(series.coefficients, series.gram, orders, factor, arrivals)
+            time_series = as_seen(
+                series.coefficients, series.gram, orders, factor, arrivals, extrinsic.draws_sign
+            )
         found, _, shared = draw(series, time_series, part, counts.terms)
         found.ln_value[series.failed] = -np.inf
         time = np.clip(extrinsic.epoch + (start + step * found.time), *extrinsic.time_range)
@@ -168,6 +174,8 @@ def _observed(
     columns = {key: np.tile(column, draws) for key, column in sky.items()}
     columns |= extrinsic.parameters(angles.swapaxes(0, 1).reshape(count * draws, -1))
     columns[extrinsic.time_key], phase = drawn.time.T.ravel(), np.angle(drawn.turn.T).ravel()
+    if extrinsic.draws_sign:
+        columns["psi"] = columns["psi"] + PSI_PERIOD * drawn.flipped.T.ravel()
     given = {"phase": phase.astype(float)} if extrinsic.integrates_phase else {}
     overlap, norm = inner_products(likelihood, series, columns | given, drawn.distance.T.ravel())
     if extrinsic.integrates_phase and not np.ptp(likelihood.templates.orders):
@@ -193,7 +201,7 @@ def marginalise(
     draws, detectors = counts.draws, len(likelihood.problem.network)
     ln_likelihood, shares = np.empty(size), np.empty((size, counts.terms), np.float32)
     used, angles = np.empty(shares.shape, int), np.empty((size, draws, sample.points.shape[1]))
-    time, distance, phase = np.empty((3, size, draws))
+    time, distance, phase, offset = np.empty((4, size, draws))
     overlap, norm = np.empty((size, draws, detectors), complex), np.empty((size, draws, detectors))
     for rows, series, found in terms(likelihood, columns, size, sample, counts, rng):
         ln_likelihood[rows], shares[rows], chosen = coherent_sum.summarise(
@@ -202,6 +210,7 @@ def marginalise(
         drawn = Terms(*(np.take_along_axis(each, chosen, 1) for each in found))
         used[rows], angles[rows] = found.row, sample.points[drawn.row]
         time[rows], distance[rows] = drawn.time, drawn.distance
+        offset[rows] = np.reshape(series.psi_offset, (-1, 1)) + PSI_PERIOD * drawn.flipped
         sky: Columns = {key: columns[key][rows] for key in ("ra", "dec") if key in columns}
         phase[rows], overlap[rows], norm[rows] = _observed(
             likelihood, series, sky, angles[rows], drawn, rng
@@ -219,8 +228,8 @@ def marginalise(
         ln_bare -= ln_prob(deviation.prior, effective)[:, None] + np.log(scale)
         ln_prior += ln_prob(deviation.true_prior, value[..., index])
     picked = ExtrinsicDraws(
-        *(angles, time, distance, phase, value, overlap, norm, ln_bare, ln_bare + ln_prior),
-        *(ln_likelihood, np.einsum("ik,ik->i", shares, shares)),
+        *(angles, time, distance, phase, offset, value, overlap, norm, np.zeros_like(time)),
+        *(ln_bare, ln_bare + ln_prior, ln_likelihood, np.einsum("ik,ik->i", shares, shares)),
     )
     if keys := likelihood.templates.late_constraints:
         at = np.unravel_index(np.arange(time.size), time.shape)

@@ -22,6 +22,7 @@ from ..coordinates.intrinsic import IntrinsicSpace
 from ..coordinates.templates import Templates
 from ..histogram import Histogram
 from .matched_filter import MatchedFilter, Resolution
+from .polarisation import along_ellipse
 from .resolution import resolution_for, typical_amplitude
 from .series import Series
 from .spectra import Spectra
@@ -39,6 +40,8 @@ class MarginalLikelihood:
     """A typical template's, at the frequencies of the spectra."""
     reference: int
     """The detector whose series proposes arrival times."""
+    corrected: bool = False
+    """Whether each draw is also weighted by bilby's exact likelihood over the fast one."""
 
     @classmethod
     def of(cls, problem: Problem) -> MarginalLikelihood:
@@ -63,6 +66,13 @@ class MarginalLikelihood:
         _, series = next(tuned.series(columns, len(points), whole=False))
         return replace(tuned, reference=int(np.argmax(series.peak_snr_squared.sum(axis=0))))
 
+    def resolving(self, points: Array, snr: float) -> MarginalLikelihood:
+        """As `tuned`, for templates from the posterior. Only the resolution changes."""
+        given = self.templates, self.spectra, points, max(snr, tuning.LEAST_SNR)
+        return replace(
+            self, resolution=resolution_for(*given, envelopes=self.templates.multi_component)
+        )
+
     def refined(self) -> MarginalLikelihood:
         return replace(self, resolution=self.resolution.refined())
 
@@ -74,9 +84,10 @@ class MarginalLikelihood:
     def intrinsic(self) -> IntrinsicSpace:
         return self.templates.intrinsic
 
-    @property
+    @cached_property
     def preset(self) -> tuning.Preset:
-        return tuning.COSTLY if self.templates.multi_component else tuning.CHEAP
+        cheap = self.problem.model.baseline.is_cheap(self.problem.settings)
+        return tuning.CHEAP if cheap and not self.templates.multi_component else tuning.COSTLY
 
     @cached_property
     def filter(self) -> MatchedFilter:
@@ -117,7 +128,13 @@ class MarginalLikelihood:
             part = {key: value[rows] for key, value in columns.items()}
             part["phase"] = np.zeros(rows.stop - start)  # gives the size, even with nothing free
             factors = templates.calibration.factors(part, rows.stop - start, nodes)
-            yield rows, self.filter(templates.signal(part, nodes, whole=whole), factors)
+            signal, offset = (
+                templates.signal(part, nodes, whole=whole),
+                np.zeros(len(part["phase"])),
+            )
+            if whole and self.extrinsic.turns_psi:
+                signal, offset = along_ellipse(signal, self.filter.node_weights)
+            yield rows, replace(self.filter(signal, factors), psi_offset=offset)
 
     def incoherent_ln_likelihood(self, points: Array) -> Array:
         """Σ ρ²/2 over the detectors, an upper estimate of ln L. It is -inf outside the prior."""

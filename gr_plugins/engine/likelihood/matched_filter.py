@@ -45,7 +45,8 @@ class MatchedFilter:
         self, spectra: Spectra, half_window: float, resolution: Resolution, amplitude: Array
     ) -> None:
         """`amplitude` is that of a typical template, at the frequencies of the spectra."""
-        self._spectra, self._resolution, self._grids = spectra, resolution, dict[tuple[float, float], Grid]()
+        self._spectra, self._resolution = spectra, resolution
+        self._grids: dict[tuple[float, float], Grid] = {}
         frequency, inverse_noise = spectra.frequency, spectra.inverse_noise.sum(axis=0)
         cells = int(np.log(frequency[-1] / frequency[0]) / resolution.node_spacing) + 1
         self.nodes = spectra.nodes(max(cells, 8) + 1)
@@ -67,7 +68,8 @@ class MatchedFilter:
 
     def batch_size(self, components: int) -> int:
         """How many templates to filter at once, to stay within some tens of megabytes."""
-        return int(np.clip(2**20 // (self._length * components), 4, tuning.FILTER_BATCH))
+        size = int(np.clip(2**21 // (self._length * components), 4, tuning.FILTER_BATCH))
+        return size - size % tuning.VECTOR or size
 
     def __call__(self, signal: Signal, calibration: Array | None = None) -> Series:
         """`calibration` multiplies each template in each detector, and is given at the nodes."""
@@ -81,18 +83,20 @@ class MatchedFilter:
         series = np.empty((count, parts * detectors, len(self._unspread)), np.complex64)
         gram = np.empty((count, detectors, parts, parts))
 
-        kinds = self._kinds(signal)
-        for kind in np.unique(kinds, axis=0):
-            alike = np.flatnonzero((kinds == kind).all(axis=1))
-            for rows in np.split(alike, range(tuning.LANES, len(alike), tuning.LANES)):
-                sums, products = correlate(
-                    np.divide(signal.phase[rows].transpose(1, 2, 0), 2 * np.pi, order="C"),
-                    *(_real_rows(envelope[rows]), _real_rows(factors[rows])),
-                    *(signal.last_frequency[rows], self._grid(*kind), self._length),
-                )
-                periodic = scipy.fft.ifft(sums, axis=0, norm="forward", overwrite_x=True)
-                read_window(periodic, self._unspread, rows, series)
-                gram[rows] = np.moveaxis(products, 3, 0)
+        durations, ends = self._durations(signal), self._ends(signal)
+        lanes = tuning.LANES[parts > 1]
+        for rows in np.split(np.lexsort([durations, ends]), range(lanes, count, lanes)):
+            # Repeats fill the last vector, which costs less than a scalar loop would.
+            whole = np.resize(rows, len(rows) + -len(rows) % tuning.VECTOR * (len(rows) > 4))
+            grid = self._grid(durations[rows].max(), ends[rows].min())
+            sums, products = correlate(
+                np.divide(signal.phase[whole].transpose(1, 2, 0), 2 * np.pi, order="C"),
+                *(_real_rows(envelope[whole]), _real_rows(factors[whole])),
+                *(signal.last_frequency[whole], grid, self._length),
+            )
+            periodic = scipy.fft.ifft(sums, axis=0, norm="forward", overwrite_x=True)
+            read_window(periodic, self._unspread, rows, series)
+            gram[rows] = np.moveaxis(products, 3, 0)[: len(rows)]
         return Series(series, _hermitian(gram), failed, self.start, self.step, self.carrier)
 
     def _position(self, frequency: Array) -> Array:
@@ -103,20 +107,21 @@ class MatchedFilter:
         """How a chirp's time to merger falls with frequency, from 1 at the start of the band."""
         return (frequency / self.nodes[0]) ** (-8 / 3)
 
-    def _kinds(self, signal: Signal) -> Array:
-        """For each template, the length of a chirp that outlasts it, and a frequency past its end.
-
-        Both are rounded up to a few values, each pair of which has its own grid.
-        """
+    def _durations(self, signal: Signal) -> Array:
+        """For each template, the length of a chirp that outlasts it, rounded up to a few values."""
         delays = np.abs(np.diff(signal.phase)) / (2 * np.pi * np.diff(self.nodes))
         power = np.square(np.abs(signal.envelope)).sum(axis=2) * self.node_weights
         faint = tuning.NEGLIGIBLE_POWER * self._resolution.aliasing * power.sum((1, 2))
         delays *= np.maximum(power[..., 1:], power[..., :-1]) > faint[:, None, None]
         lengths = (delays - tuning.MERGER_TIME) / self._chirp_time(self.nodes[1:])
         longest = 1 / np.diff(self._spectra.frequency[:2])[0] / self._chirp_time(self.nodes[-1])
-        lengths = _rounded_up(lengths.max((1, 2)).clip(1.5, longest), tuning.DURATION_RATIO)
-        ends = _rounded_up(signal.last_frequency.clip(self.nodes[0]), tuning.END_RATIO)
-        return np.column_stack([lengths, np.where(signal.last_frequency < self.nodes[-1], ends, np.inf)])
+        return _rounded_up(lengths.max((1, 2)).clip(1.5, longest), tuning.DURATION_RATIO)
+
+    def _ends(self, signal: Signal) -> Array:
+        """Where each stops short, rounded down likewise."""
+        last = signal.last_frequency.clip(self.nodes[0])
+        ends = _rounded_up(last, tuning.END_RATIO) / tuning.END_RATIO
+        return np.where(last < self.nodes[-1], ends, np.inf)
 
     def _grid(self, duration: float, end: float) -> Grid:
         if (duration, end) not in self._grids:
@@ -124,8 +129,7 @@ class MatchedFilter:
             lasts = duration * self._chirp_time(frequency) + tuning.MERGER_TIME + self._half_window
             # The cubics between the nodes have to be followed too.
             lasts = np.maximum(lasts, 0.5 / (frequency * np.log(self.nodes[1] / self.nodes[0])))
-            ends = end / tuning.END_RATIO, end
-            spectra = self._spectra.multibanded(lasts, self._resolution.aliasing, ends)
+            spectra = self._spectra.multibanded(lasts, self._resolution.aliasing, end)
             self._grids[duration, end] = self._tabulated(spectra)
         return self._grids[duration, end]
 

@@ -12,6 +12,7 @@ from ...compiled import inlined, kernel
 from .series import spline_sum, spline_weights
 
 _UNIFORM_SHARE = 0.1
+_TEMPERING, _LEAST_ODDS = 0.8, 4.0  # of the peaks' heights, and in ln
 
 
 @kernel
@@ -90,11 +91,14 @@ def _half_angle(value: complex) -> complex:
 
 
 @inlined
-def _climb(overlaps: Array, norms: Array, turn: complex) -> tuple[complex, float, float]:
+def _climb(
+    overlaps: Array, norms: Array, turn: complex, sign: float
+) -> tuple[complex, float, float]:
     """Newton's steps to a peak of SNR²/2: its exp(iφ), its height and a width for the proposal."""
     height, curvature = 0.0, 1.0
     for _ in range(2):
         z, z_slope, z_bend = _series(overlaps, np.conj(turn))
+        z, z_slope, z_bend = sign * z, sign * z_slope, sign * z_bend
         norm, norm_slope, _ = _series(norms, turn)
         scale = max(z, 0) / (norm + 1e-300)
         slope, curvature = -scale * (z_slope + scale * norm_slope / 2), max(-scale * z_bend, 1.0)
@@ -111,34 +115,53 @@ def _cauchy(turn: complex, width: float) -> float:
 
 
 @inlined
-def draw_phase(overlaps: Array, norms: Array, u: float) -> tuple[float, float, float, complex]:
-    """The SNR and √⟨h|h⟩ at a drawn phase, prior over proposal density, and exp(iφ).
+def _find_peaks(overlaps: Array, norms: Array, turns: Array, peaks: Array) -> None:
+    """Fills in each peak's exp(iφ), and its height and width.
 
-    The dominant harmonic has two equal peaks, half a turn apart. The others move and tilt them.
+    The dominant harmonic has two equal peaks, half a turn apart, and the others move and tilt them.
+    The next two, if they are wanted, lie between and are those of −h.
     """
     start = _half_angle(overlaps[2])
-    first, first_height, first_width = _climb(overlaps, norms, start)
-    second, second_height, second_width = _climb(overlaps, norms, -start)
-    odds = 1 / (1 + np.exp(min(0.8 * (second_height - first_height), 50.0)))
-    share = (1 - _UNIFORM_SHARE) * (0.02 + 0.96 * odds)
-    rest = 1 - _UNIFORM_SHARE - share
-    if u < share:
-        centre, width, u = first, first_width, u / share
-    elif u < share + rest:
-        centre, width, u = second, second_width, (u - share) / rest
-    else:
-        centre, width, u = first, 1.0, (u - share - rest) / _UNIFORM_SHARE
-    tangent = width * np.tan(np.pi * (u - 0.5))
-    turn = centre * _rotation(tangent)
-    density = _UNIFORM_SHARE + share * _cauchy(turn * np.conj(first), first_width)
-    density += rest * _cauchy(turn * np.conj(second), second_width)
+    for n in range(len(turns)):
+        quarter = (1 + 0j, -1 + 0j, 1j, -1j)[n]
+        sign = 1.0 if n < 2 else -1.0
+        turns[n], peaks[n, 0], peaks[n, 1] = _climb(overlaps, norms, start * quarter, sign)
+
+
+@inlined
+def draw_phase(
+    overlaps: Array, norms: Array, u: float, turns: Array, peaks: Array
+) -> tuple[float, float, float, complex, bool]:
+    """The SNR and √⟨h|h⟩ at a drawn phase, prior over proposal, exp(iφ), and whether h is reversed.
+
+    The last arrays are room for two peaks, or for four if the sign of h is to be drawn too.
+    """
+    _find_peaks(overlaps, norms, turns, peaks)
+    count, top, total = len(turns), peaks[:, 0].max(), 0.0
+    for n in range(count):
+        peaks[n, 0] = np.exp(max(_TEMPERING * (peaks[n, 0] - top), -_LEAST_ODDS))
+        total += peaks[n, 0]
+    mark, chosen = (u - _UNIFORM_SHARE) / (1 - _UNIFORM_SHARE) * total, 0
+    while chosen < count - 1 and mark > peaks[chosen, 0]:
+        mark -= peaks[chosen, 0]
+        chosen += 1
+    width, place = peaks[chosen, 1], mark / peaks[chosen, 0]
+    if u < _UNIFORM_SHARE:
+        chosen = int(u / _UNIFORM_SHARE * count)
+        width, place = 1.0, u / _UNIFORM_SHARE * count - chosen
+    turn = turns[chosen] * _rotation(width * np.tan(np.pi * (place - 0.5)))
+    density = _UNIFORM_SHARE
+    for n in range(chosen // 2 * 2, chosen // 2 * 2 + 2):
+        share = (1 - _UNIFORM_SHARE) * peaks[n, 0] / total * (count // 2)
+        density += share * _cauchy(turn * np.conj(turns[n]), peaks[n, 1])
     norm = np.sqrt(max(at_phase(norms, turn).real, 0)) + 1e-30
-    return at_phase(overlaps, np.conj(turn)).real / norm, norm, 1 / density, turn
+    snr = at_phase(overlaps, np.conj(turn)).real / norm
+    return -snr if chosen > 1 else snr, norm, 1 / density, turn, chosen > 1
 
 
 @kernel
 def as_seen(
-    series: Array, gram: Array, orders: Array, factor: Array, times: Array
+    series: Array, gram: Array, orders: Array, factor: Array, times: Array, signs: bool
 ) -> tuple[Array, Array]:
     """Each detector's one series and σ², for one set of angles a template and their best phase."""
     count, detectors, length = len(series), gram.shape[1], series.shape[2]
@@ -146,13 +169,13 @@ def as_seen(
     seen, norm = np.zeros((count, detectors, length), np.complex64), np.zeros((count, detectors))
     overlaps, norms = np.empty((2, size), np.complex128)
     beats = np.empty((detectors, kinds, kinds, size), np.complex128)
-    values = np.empty(len(orders), np.complex128)
+    values, turns = np.empty(len(orders), np.complex128), np.empty(2 + 2 * signs, np.complex128)
+    peaks = np.empty((len(turns), 2))
     for i in range(count):
         by_beat(gram[i], orders, beats)
         expand(series, i, factor[i], 0.0, times[i], beats, orders, overlaps, norms)
-        start = _half_angle(overlaps[2])
-        one, other = _climb(overlaps, norms, start), _climb(overlaps, norms, -start)
-        turn = np.conj(one[0] if one[1] > other[1] else other[0])
+        _find_peaks(overlaps, norms, turns, peaks)
+        turn = np.conj(turns[np.argmax(peaks[:, 0])])
         for d in range(detectors):
             for a in range(len(orders)):
                 values[a] = factor[i, a % kinds * detectors + d] * turn ** orders[a]

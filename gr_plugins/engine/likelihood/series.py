@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, Values
 from ...compiled import inlined, kernel
 
 
@@ -24,6 +24,8 @@ class Series:
     start: float
     step: float
     carrier: float
+    psi_offset: Values = 0.0
+    """By template, bilby's ψ less the one that these series are for."""
 
     @cached_property
     def sigma_squared(self) -> Array:

@@ -44,15 +44,14 @@ class Spectra:
     def nodes(self, count: int) -> Array:
         return np.geomspace(self.frequency[0], self.frequency[-1], count)
 
-    def multibanded(self, durations: Array, error: float, ends: tuple[float, float]) -> Spectra:
+    def multibanded(self, durations: Array, error: float, end: float) -> Spectra:
         """For functions that last this long at each frequency, to this relative error.
 
-        They may stop short between the two `ends`, so there every frequency is kept.
+        They may stop short anywhere above `end`, so there every frequency is kept.
         """
         frequency = self.frequency
         turn = (error / _ERROR_AT_ONE_RADIAN) ** (1 / _POINTS)
-        to_edge = np.minimum(frequency - frequency[0], frequency[-1] - frequency)
-        to_edge = np.minimum(to_edge, np.abs(frequency - np.clip(frequency, *ends)))
+        to_edge = np.minimum(frequency - frequency[0], min(frequency[-1], end) - frequency)
         steps = np.minimum(min(turn, 1) / (2 * np.pi * durations), _EDGE_STEP * to_edge)
         gaps = np.gradient(frequency)
         count = np.cumsum(gaps / np.maximum(steps, gaps))

@@ -9,6 +9,7 @@ from ...arrays import Array, Columns
 from ...weights import capped, effective_size, ln_sum, normalised, resample
 from .. import tuning
 from ..coordinates.calibration import NarrowedNormal
+from ..likelihood.check import corrected
 from ..likelihood.coherent_sum import SampleCounts
 from ..likelihood.completion import ExtrinsicDraws, complete
 from ..likelihood.extrinsic_sum import (
@@ -182,9 +183,10 @@ def _batch(
     sample = draw_extrinsic(
         likelihood, proposals.angles, min(rows, tuning.MOST_EXTRINSIC_SAMPLES), rng
     )
-    draws, shares, used = marginalise(
-        likelihood, columns, len(points), sample, proposals.counts, rng
-    )
+    counts = proposals.counts._replace(draws=1) if likelihood.corrected else proposals.counts
+    draws, shares, used = marginalise(likelihood, columns, len(points), sample, counts, rng)
+    if likelihood.corrected:
+        draws = corrected(likelihood, columns, draws, rng)
     ln_weights = ln_ratio + ln_sum(draws.ln_weight, axis=1)
     carried = np.bincount(used.ravel(), (normalised(ln_weights)[:, None] * shares).ravel())
     ln_squares = np.log(carried @ carried + 1e-300) + 2 * ln_sum(ln_weights)

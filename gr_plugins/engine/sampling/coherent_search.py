@@ -24,6 +24,7 @@ _COUNTS = SampleCounts(terms=tuning.COHERENT_TERMS, draws=1)
 class CoherentSearch(Search):
     tries = tuning.COHERENT_TRIES
     patience = tuning.COHERENT_PATIENCE
+    steps_a_metric = tuning.STEPS_A_METRIC
     whole = True
 
     def __init__(

@@ -10,11 +10,10 @@ from .. import tuning
 from ..coordinates.calibration import NarrowedNormal
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 from ..proposals.orientation import Orientations
-from ..proposals.proposal import Density, Proposal
+from ..proposals.proposal import Proposal
 from ..workers import Workers
 from .adaptation import first_angles
 from .batches import Proposals, first_counts
-from .coherent_search import CoherentSearch
 from .outside import OutsideFit
 from .search import Peaks, Search
 from .warm_start import from_gr
@@ -44,18 +43,13 @@ def search_prior(
         peaks = (search := Search(likelihood, rng)).polish(workers, peaks)
     fisher = search.fisher(peaks := search.with_any_orientation(peaks))
     likelihood, peaks, proposals = _around(likelihood, peaks, rng)
-    parts: list[Density] = [fisher.gaussians]
-    shares = np.array(tuning.FIRST_SHARES)
-    if likelihood.templates.multi_component and __import__("os").environ.get("CLIMB"):
-        search = CoherentSearch(likelihood, proposals.angles, rng)
-        peaks = search.resume(workers, peaks, Proposal(parts, np.array(tuning.CLIMB_SHARES)))
-        likelihood, peaks, proposals = _around(likelihood, peaks, rng)
-        fisher = search.fisher(peaks)
-        parts, shares = [*parts, fisher.gaussians], np.array(tuning.SHARES_AFTER_CLIMB)
+    templates = Proposal([fisher.gaussians], np.array(tuning.FIRST_SHARES))
     guess = gr_posterior is not None and from_gr(likelihood, search, peaks, gr_posterior, rng)
     if guess:
-        fisher = replace(fisher, from_gr=guess)
-    templates = Proposal(parts, shares).blended([guess] if guess else [], tuning.WARM_SHARE)
+        fisher, templates = (
+            replace(fisher, from_gr=guess),
+            templates.blended([guess], tuning.WARM_SHARE),
+        )
     return likelihood, peaks, replace(proposals, templates=templates, fisher=fisher)
 
 

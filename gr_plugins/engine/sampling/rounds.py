@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...errors import Unsupported
-from ...weights import effective_size
+from ...weights import effective_size, resample
 from .. import tuning
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 from ..workers import Workers
@@ -42,6 +42,7 @@ class Rounds:
     """Of the pilot rounds since the last search."""
     _searched: list[Samples] = field(default_factory=list)
     """The last round before each further search."""
+    _reason: second_search.Reason | None = None
     _counting: bool = False
     _unfinished: bool = False
 
@@ -72,6 +73,12 @@ class Rounds:
             if not counted or (improvable and remaining > preset.pilot):
                 self._refit()
 
+    def change(self, likelihood: MarginalLikelihood) -> None:
+        """To a more exact one. The proposals serve it too."""
+        self.likelihood = likelihood
+        if likelihood.corrected:  # its rounds have one draw a template
+            self._rounds = []
+
     def drift(self, drawn: Samples) -> float:
         """An error of ln Z for modes that may have been missed, which the weights cannot show."""
         if not self._unfinished:
@@ -95,8 +102,16 @@ class Rounds:
         for_tails = 2 * effective_size(ln_design_weights(drawn)) / drawn.drawn
         self._efficiencies.append(min(drawn.efficiency, for_tails))
         self._refit()
-        if self._is_good():
-            self._counting = not self._search_again(drawn)
+        good = self._is_good()
+        # Costly templates search as soon as they can tell, to save the rounds spent in travelling.
+        early = self.likelihood.preset.emulates and index + 1 == tuning.FIRST_ROUNDS
+        searched = (good or (early and not self._searched)) and self._search_again(drawn)
+        self._counting = good and not searched
+        if self._counting and self.likelihood.templates.multi_component and drawn.effective_size:
+            # The search knew nothing of how the signal precesses.
+            chosen = resample(drawn.ln_weights, tuning.LOUDEST, self.rng)
+            snr = np.sqrt(drawn.draws.norm[chosen].sum(axis=2).mean())
+            self.likelihood = self.likelihood.resolving(drawn.points[chosen], snr)
 
     def _is_good(self) -> bool:
         """Later rounds ask for less: a hard posterior is better sampled at length than refitted."""
@@ -108,16 +123,20 @@ class Rounds:
     def _search_again(self, drawn: Samples) -> bool:
         """If that is needed, and until two searches running have found no more evidence."""
         given = self.likelihood, self.proposals, self.peaks
-        if not (self._searched or second_search.is_needed(*given, self.outside, drawn, self.rng)):
+        if not self._searched:
+            self._reason = second_search.reason_to_search(*given, self.outside, drawn, self.rng)
+        if self._reason is None:
             return False
         gains = [_has_gained(*pair) for pair in pairwise([*self._searched, drawn])]
         if gains[-2:] == [False, False]:
             return False
         if len(self._searched) >= self.likelihood.preset.most_searches:
-            self._unfinished = True
+            self._unfinished = self._reason is second_search.Reason.EXCLUDED
             return False
         self.progress("searching again", 0.4)
-        self.proposals = second_search.search_again(*given, self.workers, drawn, self.rng)
+        self.proposals = second_search.search_again(
+            *given, self._reason, self.workers, drawn, self.rng
+        )
         self._searched.append(drawn)
         self._efficiencies = []
         if not self.likelihood.preset.emulates:

@@ -52,6 +52,7 @@ class Search:
     """For each climber, at each step."""
     patience = tuning.CLIMB_PATIENCE
     """The climb ends when this many steps gain less than 1 in ln L."""
+    steps_a_metric = 1
     whole = False
     """Whether the metric is that of all components, or of the dominant harmonic alone."""
     step = tuning.METRIC_STEP
@@ -213,7 +214,8 @@ class Search:
             history[-1] - history[-1 - self.patience] > 1 and len(history) < tuning.MOST_CLIMBS
         ):
             count, dimension = points.shape
-            stiffness, directions = self._axes(points)
+            if (len(history) - 1) % self.steps_a_metric == 0:
+                stiffness, directions = self._axes(points)
             finest = np.log(1 / np.sqrt(2 * np.maximum(ln_likelihood, 0) + 4))[:, None, None]
             dephasing = np.exp(finest * rng.random((count, self.tries, 1)))
             reach = np.exp(rng.uniform(shortest, longest, (count, self.tries, 1)))
@@ -238,6 +240,7 @@ class Search:
                 behind[: tuning.CLIMBERS // 2] = False
                 order[behind] = order[: behind.sum()]
                 points, ln_likelihood = points[order], ln_likelihood[order]
+                stiffness, directions = stiffness[order], directions[order]
         return points, ln_likelihood
 
     def _slide(self, points: Array, snr: float) -> Array:

@@ -1,10 +1,12 @@
-"""Searching again, where the priors keep the posterior from the first search's peaks.
+"""Searching again, on the marginal likelihood, where the posterior is not at the first peaks.
 
-The proposals then have to travel, and on the way they settle on whichever modes they meet. The
-weights cannot show a mode that is never drawn, so the error would be far too small.
+The priors may keep it from them, or precession may fit far better elsewhere. The proposals then
+have to travel, and on the way they settle on whichever modes they meet. The weights cannot show a
+mode that is never drawn, so the error would be far too small.
 """
 
 from dataclasses import replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -20,35 +22,48 @@ from .outside import OutsideFit
 from .search import Peaks
 
 
-def is_needed(
+class Reason(Enum):
+    EXCLUDED = auto()
+    """The posterior lies well below the peaks or a signal outside, or in specks of sky."""
+    PRECESSION = auto()
+    """It lies well above the peaks, which are those of the dominant harmonic alone."""
+
+
+def reason_to_search(
     likelihood: MarginalLikelihood,
     proposals: Proposals,
     peaks: Peaks,
     outside: OutsideFit | None,
     drawn: Samples,
     rng: np.random.Generator,
-) -> bool:
-    """Whether the posterior lies well below the peaks or a signal outside, or in specks of sky."""
+) -> Reason | None:
     if not drawn.effective_size:
-        return True
-    best = drawn.posterior(likelihood, 128, rng)["log_likelihood"].max()
-    if outside and outside.beats(best):
-        return True
+        return Reason.EXCLUDED
+    best = drawn.posterior(likelihood, tuning.CHECKED_SAMPLES * 2, rng)["log_likelihood"].max()
+    if outside and outside.beats(
+        max(best, peaks.ln_likelihood.max() * likelihood.templates.multi_component)
+    ):
+        return Reason.EXCLUDED
+    if max(best, peaks.ln_likelihood.max()) < tuning.NOISE_SNR**2 / 2:
+        return None  # the peaks are the noise's, and hold little of the evidence
     # Each detector fits some more of the noise alone than in a network.
     allowance = 4 + 2 * len(likelihood.problem.network) + 0.01 * abs(best)
+    gain = best - peaks.ln_likelihood.max()
     if likelihood.templates.multi_component:
-        # The search has climbed on the marginal likelihood once already.
-        return peaks.ln_likelihood.max() - best > 2 * allowance
+        if gain > allowance:
+            return Reason.PRECESSION
+        return Reason.EXCLUDED if -gain > 2 * allowance else None
     _, ln_volumes = proposals.angles.draw(likelihood.extrinsic, 1024, rng)
     smallest = tuning.SMALLEST_VOLUMES[len(likelihood.problem.network) > 2]
     in_specks = not proposals.orientations and np.median(ln_volumes) < np.log(smallest)
-    return in_specks or abs(best - peaks.ln_likelihood.max()) > allowance
+    return Reason.EXCLUDED if in_specks or abs(gain) > allowance else None
 
 
 def search_again(
     likelihood: MarginalLikelihood,
     proposals: Proposals,
     peaks: Peaks,
+    reason: Reason,
     workers: Workers,
     drawn: Samples,
     rng: np.random.Generator,
@@ -59,10 +74,9 @@ def search_again(
     if likelihood.intrinsic.dimension:
         wide = Proposal().blended(proposals.angles.parts, tuning.AGAIN_OLD_ANGLES)
         search = CoherentSearch(likelihood, wide, rng)
+        share = tuning.AGAIN_OLD_TEMPLATES[reason is Reason.PRECESSION]
         peaks = search.resume(
-            workers,
-            peaks,
-            Proposal().blended(proposals.templates.parts[:1], tuning.AGAIN_OLD_TEMPLATES),
+            workers, peaks, Proposal().blended(proposals.templates.parts[:1], share)
         )
         templates.append(search.fisher(peaks).gaussians)
         groups.append(
