@@ -239,10 +239,10 @@ def test_priors_changed_after_the_likelihood_was_built_are_refused(folder):
 
 def test_the_likelihood_says_what_it_cannot_do():
     model = "binary_black_hole.general_relativity"
-    with pytest.raises(Unsupported, match="IMRPhenomHM"):
+    with pytest.raises(Unsupported, match="pn_amplitude_order"):
         FastLikelihood(
             network()[0],
-            generator(model, {"waveform_approximant": "IMRPhenomHM"}),
+            generator(model, {"waveform_approximant": "TaylorF2", "pn_amplitude_order": 2}),
             priors(chi_1=0.0, chi_2=0.0),
         )
 

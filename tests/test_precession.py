@@ -9,6 +9,7 @@ from setups import TIME, by_quadrature, checked_problem, network, only_free, pri
 
 from gr_plugins.engine.coordinates.spins import TiltedSpin
 from gr_plugins.engine.likelihood.orbital_phase import draw_phase
+from gr_plugins.engine.proposals.emulator import Emulator, acceptance
 from gr_plugins.engine.solve import solve
 from gr_plugins.sources.parameters import free_keys
 
@@ -78,6 +79,27 @@ def test_each_kind_of_theory_agrees_with_the_exact_likelihood(approximant, theor
     solution = solve(problem, samples=200, seed=1)
     assert unchecked_error(problem, solution) < 0.07
     assert solution.check.refinements <= 1
+
+
+def test_screening_is_unbiased_even_by_a_wrong_guess():
+    rng, means = np.random.default_rng(0), []
+    for _ in range(200):
+        x = rng.normal(size=2000)
+        chance = acceptance(-2 * (x + 1) ** 2, 400)
+        kept = rng.random(len(x)) < chance
+        means.append(np.sum(np.exp(-2 * (x[kept] - 1) ** 2) / chance[kept]) / len(x))
+    assert chance.sum() == pytest.approx(400, rel=0.02)
+    exact = np.exp(-0.4) / np.sqrt(5)
+    assert np.mean(means) == pytest.approx(exact, abs=4 * np.std(means) / np.sqrt(len(means)))
+
+
+def test_an_emulator_learns_a_curved_ridge():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(5000, 4)) * [1, 1, 1e-20, 1e5]
+    ln_l = -4 * (x[:, 0] - np.sin(2 * x[:, 1])) ** 2 - (x[:, 2] * 1e20) ** 2
+    emulator = Emulator.fit(x[:4000], ln_l[:4000], ln_l[:4000], rng)
+    near = ln_l[4000:] > -3
+    assert np.std((emulator(x[4000:]) - ln_l[4000:])[near]) < 0.3
 
 
 def test_a_precessing_model_with_aligned_spins_gives_the_aligned_model_s_answer():

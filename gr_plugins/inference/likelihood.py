@@ -133,6 +133,11 @@ class FastLikelihood(GravitationalWaveTransient):
     def _adapted(self) -> tuple[ExtrinsicSamples, SampleCounts, float]:
         """A sample of angles fitted to the event, the counts for a point, and a constant to add."""
         solution = self.solution
+        if solution.likelihood.corrected:
+            raise InputError(
+                "the fast likelihood is too far from the exact one for another sampler. Use "
+                "sampler = gr_plugins, which corrects its weights, or bilby's own likelihood."
+            )
         counts = SampleCounts(
             16 * solution.proposals.counts.terms, solution.proposals.counts.candidates, _DRAWS
         )

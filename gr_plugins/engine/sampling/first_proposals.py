@@ -46,10 +46,8 @@ def search_prior(
     templates = Proposal([fisher.gaussians], np.array(tuning.FIRST_SHARES))
     guess = gr_posterior is not None and from_gr(likelihood, search, peaks, gr_posterior, rng)
     if guess:
-        fisher, templates = (
-            replace(fisher, from_gr=guess),
-            templates.blended([guess], tuning.WARM_SHARE),
-        )
+        fisher = replace(fisher, from_gr=guess)
+        templates = templates.blended([guess], tuning.WARM_SHARE)
     return likelihood, peaks, replace(proposals, templates=templates, fisher=fisher)
 
 
