@@ -22,7 +22,7 @@ def test_no_other_module_uses_a_private_name_of_a_library():
     del texts[package / "bilby_internals.py"]
     ours = {*re.findall(r"(?:def |self\.|^ +)(_\w+)(?=[(:]|,| =)", "".join(texts.values()), re.M)}
     used = {name for text in texts.values() for name in re.findall(r"\w\.(_[a-z]\w+)", text)}
-    assert {name for name in used - ours if "gr_plugins" not in name} == {"_exit"}
+    assert {name for name in used - ours if "gr_plugins" not in name} == {"_exit", "_replace"}
 
 
 def test_a_source_model_sees_the_likelihood_and_generator_that_call_it():

@@ -90,6 +90,7 @@ def test_a_plain_ini_runs_on_bilbys_own_likelihood_and_sampler(write_ini, folder
     assert posterior["phase"].nunique() > 20
 
 
+@pytest.mark.slow
 def test_calibration_envelopes_are_honoured_by_run_and_export(shared, folder):
     shutil.copytree(shared / "cases/GW150914", folder / "case", copy_function=shutil.copyfile)
     envelopes = {d: shared / f"data/calibration/IMRPhenomPv3HM_{d}_cal.txt" for d in ("H1", "L1")}

@@ -249,6 +249,7 @@ def slurm(copied, monkeypatch):
             process.send_signal(signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_slurm_jobs_become_workers(command, copied, undisturbed, slurm):
     """Dask would pause a worker that has passed this memory, and not give it the second event."""
     for name in ("noise2", "noise3"):

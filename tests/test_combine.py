@@ -160,6 +160,7 @@ def test_gr_gains_as_root_n_if_common_and_exponentially_if_independent():
     assert max(toy(1, 1000)) < -3
 
 
+@pytest.mark.slow
 def test_each_wrong_assumption_hides_a_deviation_that_the_population_finds():
     assert toy(2, 100)[0] > 20
     assert toy(4, 100)[1] > 20

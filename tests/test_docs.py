@@ -42,6 +42,7 @@ def test_the_pages_quote_the_examples():
     assert names["Dipole"].parameters[0].name == "dipole_b"
 
 
+@pytest.mark.slow
 def test_the_first_hours_catalogue(command, folder):
     lines = "".join(blocks("first-hour.md", "sh")).splitlines()
     for line in (line for line in lines if "catalogue" in line or line == "gr-plugins examples"):

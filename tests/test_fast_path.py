@@ -201,7 +201,7 @@ def test_reweighting_gives_what_a_new_run_gives():
         first.bound(0.9, LogUniform(1e14, 1e17))
 
 
-@pytest.mark.parametrize("sampler", ["gr_plugins", "dynesty"])
+@pytest.mark.parametrize("sampler", ["gr_plugins", pytest.param("dynesty", marks=pytest.mark.slow)])
 def test_bilbys_samplers_run_the_fast_likelihood(folder, sampler):
     data, truth = network()
     free = {"lambda_g": LogUniform(1e15, 1e18), "luminosity_distance": Uniform(50, 4000)}

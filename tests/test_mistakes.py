@@ -95,6 +95,7 @@ def test_a_loud_signal_that_the_prior_excludes_is_refused(command, write_ini):
     assert "priors" in outcome.stderr
 
 
+@pytest.mark.slow
 def test_a_distance_that_the_prior_excludes_is_named_first(command, write_ini):
     signal = SIGNAL | {"network_snr": 30}
     ini = write_ini({"luminosity_distance": "Uniform(4000, 5000)"}, injection_dict=str(signal))

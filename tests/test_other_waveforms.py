@@ -16,18 +16,16 @@ from gr_plugins.theories import Parameter, Theory
 TILTED = {"a_1": 0.6, "a_2": 0.4, "tilt_1": 1.3, "tilt_2": 2.0, "phi_12": 1.0, "phi_jl": 4.0}
 ALIGNED = {"chi_1": 0.4, "chi_2": 0.0}
 HEAVY = {"chirp_mass": 25.0, "symmetric_mass_ratio": 0.16, "theta_jn": 1.1}
-MIXED = {"chirp_mass": 3.0, "symmetric_mass_ratio": 0.12, "lambda_1": 0.0, "lambda_2": 500.0}
+MIXED = {"chirp_mass": 4.0, "symmetric_mass_ratio": 0.08, "lambda_1": 0.0, "lambda_2": 500.0}
 CIRCLE = Uniform(0, 2 * np.pi)
 
 
-def own(
-    frequency_array, mass_1, mass_2, luminosity_distance, a_1, tilt_1, theta_jn, phase, **given
-):
-    given |= {"waveform_approximant": "IMRPhenomXPHM", "PhenomXHMThresholdMband": 0.0}
-    spins = {"a_1": a_1, "tilt_1": tilt_1, "a_2": 0, "tilt_2": 0, "phi_12": 0, "phi_jl": 1}
+def own(frequency_array, mass_1, mass_2, luminosity_distance, theta_jn, phase, spin, **given):
+    given |= lal("IMRPhenomXPHM", PhenomXHMThresholdMband=0.0, PhenomXPHMThresholdMband=0.0)
+    spins = {"a_1": spin, "tilt_1": 1.3, "a_2": 0, "tilt_2": 0, "phi_12": 0, "phi_jl": 1}
     return bilby.gw.source.lal_binary_black_hole(
         *(frequency_array, mass_1, mass_2, luminosity_distance),
-        **spins | given | {"theta_jn": theta_jn, "phase": phase, "PhenomXPHMThresholdMband": 0.0},
+        **spins | given | {"theta_jn": theta_jn, "phase": phase},
     )
 
 
@@ -40,7 +38,7 @@ class AtTheSource(Theory):
 
 def problem_of(baseline, settings, source, snr, theory=AtTheSource, **free):
     model = Model(baseline, theory)
-    settings = settings | {"reference_frequency": 20.0, "minimum_frequency": 20.0}
+    settings = {"reference_frequency": 20.0, "minimum_frequency": 20.0} | settings
     values = dict.fromkeys(model.deviations, 0.05) | source
     data, truth = network(snr, model=model, arguments=settings, **values)
     return checked_problem(data, model, only_free(truth, **values | free), settings), truth
@@ -61,8 +59,8 @@ CASES = {
     "HM": ("binary_black_hole", lal("IMRPhenomHM"), HEAVY | ALIGNED),
     "Pv3HM": ("binary_black_hole", lal("IMRPhenomPv3HM"), HEAVY | TILTED),
     "C": ("binary_black_hole", lal("IMRPhenomC"), HEAVY | ALIGNED),
-    "NSBH": ("binary_neutron_star", lal("IMRPhenomNSBH"), MIXED | ALIGNED),
-    "own": (own, {}, HEAVY | {"a_1": 0.6, "tilt_1": 1.3}),
+    "NSBH": ("binary_neutron_star", lal("IMRPhenomNSBH", minimum_frequency=40.0), MIXED | ALIGNED),
+    "own": (own, {}, HEAVY | {"spin": 0.6}),
 }
 
 
@@ -74,11 +72,16 @@ def test_the_fast_likelihood_is_bilbys(case):
     likelihood = MarginalLikelihood.of(problem).tuned(np.empty((1, 0)), 30)
     exact = problem.exact.log_likelihood_ratio(truth)
     assert exact > 50
+    if case in (
+        "XO4a",
+        "XPNR",
+    ):  # LAL smooths their asymmetry over the frequencies that it is given
+        likelihood = likelihood.refined().refined()
     assert fast_ln_likelihood(likelihood, truth) == pytest.approx(exact, abs=0.05)
 
 
 def test_harmonics_split_by_the_phase_are_lals_own_modes():
-    frequency, binary = np.arange(0.0, 256), (30, 10, 1000, 0.6, 1.3, 1.1, 0.4)
+    frequency, binary = np.arange(0.0, 256), (30, 10, 1000, 1.1, 0.4, 0.6)
     settings = {"reference_frequency": 20.0, "maximum_frequency": 256.0}
     ours = Model(own, AtTheSource).function(frequency, *binary, 0.3, **settings)
     by_mode_array = Model("binary_black_hole", AtTheSource).function(
@@ -99,16 +102,16 @@ def test_a_theory_that_tells_ell_apart_is_refused_where_only_m_is_known():
         problem_of(*CASES["HM"], 10, ByEll)
 
 
-def test_a_step_that_cannot_be_interpolated_is_weighted_by_the_exact_likelihood():
-    class Step(Theory):
+def test_a_ripple_that_cannot_be_interpolated_is_weighted_by_the_exact_likelihood():
+    class Ripple(Theory):
         parameters = (Parameter("size", Uniform(-3, 3)),)
 
         def phase(self, frequency, binary, size):
-            return size * (np.floor(frequency * 4) % 2 * 0.1 + 50 / frequency)
+            return size * (0.1 * np.cos(3 * frequency) + 50 / frequency)
 
     source = HEAVY | ALIGNED | {"size": 2.0}
     free = {"size": Uniform(1, 3), "phase": CIRCLE}
-    problem, _ = problem_of("binary_black_hole", lal("IMRPhenomXAS"), source, 6, Step, **free)
+    problem, _ = problem_of("binary_black_hole", lal("IMRPhenomXAS"), source, 6, Ripple, **free)
     solution = solve(problem, samples=500, seed=1)
     assert solution.likelihood.corrected
     assert solution.ln_bayes_factor == pytest.approx(by_quadrature(problem, 11)[0], abs=0.1)

@@ -60,8 +60,8 @@ def pp_test(name, table, panel):
 
 @own_style
 def pp_tests(tables, path):
-    figure = Figure(figsize=(10, 5), layout="constrained")
-    panels = zip(tables.items(), figure.subplots(1, 2), strict=True)
+    figure = Figure(figsize=(14, 5), layout="constrained")
+    panels = zip(tables.items(), figure.subplots(1, len(tables)), strict=True)
     passed = [pp_test(name, table, panel) for (name, table), panel in panels]
     save(figure, path)
     return all(passed)
@@ -111,7 +111,8 @@ def main():
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
     outdir, workers = options.outdir, options.workers
-    tables = {n: finished(HERE / f"{n}.ini", outdir / n, workers) for n in ("2pn", "aligned")}
+    names = "2pn", "aligned", "precessing"
+    tables = {n: finished(HERE / f"{n}.ini", outdir / n, workers) for n in names}
     uniform = pp_tests(tables, outdir / "pp.png")
     outdir /= "catalogues"
     covered = coverage(finished(catalogue_campaign(outdir), outdir, workers), outdir)

@@ -6,13 +6,11 @@ Exits with 1 if the seeds' ln B scatters by over 1.5 times the reported error.
 """
 
 import sys
-import time
 from pathlib import Path
 
-import numpy as np
 from bilby.core.prior import Cosine, LogUniform, PowerLaw, Uniform
+from seeds import scatter_over_error
 
-from gr_plugins.engine.solve import solve
 from gr_plugins.pipeline.run import prepared
 from gr_plugins.problem.prior_checks import copy_priors
 from gr_plugins.problem.problem import Problem
@@ -38,21 +36,8 @@ def problem_of(plan, name):
 
 
 def main(cases, seeds=20, *names):
-    ratios = []
     with prepared(Path(cases) / "GW150914/analysis.ini") as plan:
-        for name in names or CASES:
-            start = time.process_time()
-            runs = [solve(problem_of(plan, name), seed=s) for s in range(int(seeds))]
-            values, errors = np.transpose([(run.ln_bayes_factor, run.error) for run in runs])
-            scatter, error = values.std(ddof=1), np.sqrt(np.mean(errors**2))
-            ratios.append(scatter / error)
-            print(
-                f"{name}: ln B {values.mean():.2f}, lowest {values.min():.2f} for the seed "
-                f"{values.argmin()}, "
-                f"scatter {scatter:.3f}, error {error:.3f}, ratio {ratios[-1]:.2f}, "
-                f"{(time.process_time() - start) / len(runs):.0f} CPU-s a run",
-                flush=True,
-            )
+        ratios = [scatter_over_error(n, problem_of(plan, n), seeds) for n in names or CASES]
     return int(max(ratios) > 1.5)
 
 

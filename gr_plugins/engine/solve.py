@@ -74,16 +74,17 @@ def solve(
         outside = look_outside(likelihood)
         likelihood, peaks, proposals = search_prior(likelihood, workers, outside, gr_posterior, rng)
         rounds = Rounds(workers, likelihood, peaks, proposals, rng, progress, outside)
-        checks: list[Check] = []
-        while True:
-            drawn = rounds.sample(samples)
-            likelihood = rounds.likelihood
-            progress("checking", 0.95)
-            posterior = drawn.posterior(likelihood, int(min(drawn.effective_size, samples)), rng)
-            checks.append(check := check_against_exact(problem, posterior, len(checks)))
-            if check.passed:
-                break
-            rounds.change(_more_exact(likelihood, checks))
+        failed: list[Check] = []
+        # Costly templates are checked early too, before much can be wasted.
+        for wanted in dict.fromkeys([min(samples, likelihood.preset.checked_at), samples]):
+            while True:
+                drawn, likelihood = rounds.sample(wanted), rounds.likelihood
+                posterior = drawn.posterior(likelihood, int(min(drawn.effective_size, wanted)), rng)
+                check = check_against_exact(problem, posterior, len(failed))
+                if check.passed:
+                    break
+                failed.append(check)
+                rounds.change(_more_exact(likelihood, failed))
 
     ln_allowed, allowed_error = problem.constraints.ln_fraction(problem.constraints.keys)
     correction = check.offset - ln_allowed

@@ -20,6 +20,8 @@ class Preset:
     pilot: int
     emulates: bool
     """Whether an emulator screens the templates before they are made."""
+    checked_at: int
+    """The effective samples at which the likelihood is first checked, if fewer than are wanted."""
     good_efficiency: float
     """Effective samples a draw, at which the pilot rounds end."""
     most_searches: int
@@ -41,6 +43,7 @@ CHEAP = Preset(
     batch=1024,
     pilot=2048,
     emulates=False,
+    checked_at=10**9,
     good_efficiency=0.2,
     most_searches=5,
     rounds_fitted=4,
@@ -56,6 +59,7 @@ COSTLY = Preset(
     batch=256,
     pilot=1024,
     emulates=True,
+    checked_at=100,
     good_efficiency=0.03,
     most_searches=1,
     rounds_fitted=100,

@@ -295,7 +295,9 @@ class NeutronStars(BlackHoles):
     def _body_parameters(self, binary: Binary) -> Columns:
         # LAL derives a quadrupole from the tides only while it is zero, and then leaves it set.
         quadrupoles = {"dQuadMon1": 0.0, "dQuadMon2": 0.0}
-        tides = _without_rounding({key: getattr(binary, key) for key in TIDES}).values()
+        tides = _without_rounding(
+            {"lambda_1": binary.lambda_1, "lambda_2": binary.lambda_2}
+        ).values()
         return dict(zip(("TidalLambda1", "TidalLambda2"), tides, strict=True)) | quadrupoles
 
     def check(self, theory: Theory, point: Columns, settings: Settings, *, uniform: bool) -> None:

@@ -1,4 +1,4 @@
-"""The cone on which the orbit's axis precesses, by multiple-scale analysis (arXiv:1703.03967)."""
+"""The cone on which the orbit's axis precesses, by LAL's multiple-scale analysis."""
 
 import lal
 import lalsimulation

@@ -4,7 +4,7 @@
 
 A template's components are known by their envelopes and phases at some hundred nodes. Those are
 interpolated to as many frequencies as its duration calls for, and the sum is spread onto a coarse
-grid, as in a non-uniform FFT (arXiv:1808.06736). There is no reference waveform, so the result is
+grid, as in a non-uniform FFT. There is no reference waveform, so the result is
 as good for one template as for any other.
 """
 

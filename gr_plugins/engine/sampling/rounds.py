@@ -38,6 +38,7 @@ class Rounds:
     outside: OutsideFit | None
     _rounds: list[Samples] = field(default_factory=list)
     """Those that the next proposals are fitted to."""
+    _counted: list[Samples] = field(default_factory=list)
     _efficiencies: list[float] = field(default_factory=list)
     """Of the pilot rounds since the last search."""
     _searched: list[Samples] = field(default_factory=list)
@@ -50,32 +51,35 @@ class Rounds:
         """Pilot rounds shape the proposals, and the rounds after them count.
 
         If a draw lands on something that the proposals missed, its weight swamps the rest. They are
-        then refitted to cover it, and the count starts again.
+        then refitted to cover it, and the count starts again. A second call adds to the first.
         """
-        preset, counted = self.likelihood.preset, list[Samples]()
-        spent, patience, remaining = 0, preset.patience, float(wanted)
+        preset, spent = self.likelihood.preset, sum(each.drawn for each in self._counted)
+        patience = preset.patience
         while True:
             if not self._counting:
                 self._pilot()
                 continue
+            remaining = float(wanted)
+            if self._counted:
+                drawn = Samples.join(self._counted)
+                if _enough(drawn, wanted, spent):
+                    return drawn
+                self.progress("sampling", 0.5 + 0.45 * drawn.effective_size / wanted)
+                remaining = tuning.OVERDRAW * (wanted / drawn.efficiency - drawn.drawn)
+                afresh = wanted / max(each.efficiency for each in self._rounds)
+                improvable = self._counted[-1].efficiency < preset.refit_until
+                if remaining > patience * afresh:
+                    self._counted, remaining = [], afresh
+                    patience *= tuning.PATIENCE_GROWTH
+                if not self._counted or (improvable and remaining > preset.pilot):
+                    self._refit()
             size = min(remaining, max(preset.growth * spent, preset.first_share * wanted))
-            counted.append(self._draw(size))
-            spent += counted[-1].drawn
-            drawn = Samples.join(counted)
-            if _enough(drawn, wanted, spent):
-                return drawn
-            self.progress("sampling", 0.5 + 0.45 * drawn.effective_size / wanted)
-            remaining = tuning.OVERDRAW * drawn.drawn * (wanted / max(drawn.effective_size, 1) - 1)
-            afresh = wanted / max(each.efficiency for each in self._rounds)
-            if remaining > patience * afresh:
-                counted, patience, remaining = [], tuning.PATIENCE_GROWTH * patience, afresh
-            improvable = counted and counted[-1].efficiency < preset.refit_until
-            if not counted or (improvable and remaining > preset.pilot):
-                self._refit()
+            self._counted.append(self._draw(size))
+            spent += self._counted[-1].drawn
 
     def change(self, likelihood: MarginalLikelihood) -> None:
         """To a more exact one. The proposals serve it too."""
-        self.likelihood = likelihood
+        self.likelihood, self._counted = likelihood, []
         if likelihood.corrected:  # its rounds have one draw a template
             self._rounds = []
 
