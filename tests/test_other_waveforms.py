@@ -16,7 +16,7 @@ from gr_plugins.theories import Parameter, Theory
 TILTED = {"a_1": 0.6, "a_2": 0.4, "tilt_1": 1.3, "tilt_2": 2.0, "phi_12": 1.0, "phi_jl": 4.0}
 ALIGNED = {"chi_1": 0.4, "chi_2": 0.0}
 HEAVY = {"chirp_mass": 25.0, "symmetric_mass_ratio": 0.16, "theta_jn": 1.1}
-MIXED = {"chirp_mass": 4.0, "symmetric_mass_ratio": 0.08, "lambda_1": 0.0, "lambda_2": 500.0}
+MIXED = {"chirp_mass": 10.5, "symmetric_mass_ratio": 0.033, "lambda_1": 0.0, "lambda_2": 500.0}
 CIRCLE = Uniform(0, 2 * np.pi)
 
 
@@ -38,7 +38,7 @@ class AtTheSource(Theory):
 
 def problem_of(baseline, settings, source, snr, theory=AtTheSource, **free):
     model = Model(baseline, theory)
-    settings = {"reference_frequency": 20.0, "minimum_frequency": 20.0} | settings
+    settings = settings | {"reference_frequency": 20.0, "minimum_frequency": 20.0}
     values = dict.fromkeys(model.deviations, 0.05) | source
     data, truth = network(snr, model=model, arguments=settings, **values)
     return checked_problem(data, model, only_free(truth, **values | free), settings), truth
@@ -59,7 +59,7 @@ CASES = {
     "HM": ("binary_black_hole", lal("IMRPhenomHM"), HEAVY | ALIGNED),
     "Pv3HM": ("binary_black_hole", lal("IMRPhenomPv3HM"), HEAVY | TILTED),
     "C": ("binary_black_hole", lal("IMRPhenomC"), HEAVY | ALIGNED),
-    "NSBH": ("binary_neutron_star", lal("IMRPhenomNSBH", minimum_frequency=40.0), MIXED | ALIGNED),
+    "NSBH": ("binary_neutron_star", lal("IMRPhenomNSBH"), MIXED | ALIGNED),
     "own": (own, {}, HEAVY | {"spin": 0.6}),
 }
 
@@ -107,7 +107,7 @@ def test_a_ripple_that_cannot_be_interpolated_is_weighted_by_the_exact_likelihoo
         parameters = (Parameter("size", Uniform(-3, 3)),)
 
         def phase(self, frequency, binary, size):
-            return size * (0.1 * np.cos(3 * frequency) + 50 / frequency)
+            return size * (0.04 * np.cos(20 * frequency) + 50 / frequency)
 
     source = HEAVY | ALIGNED | {"size": 2.0}
     free = {"size": Uniform(1, 3), "phase": CIRCLE}
