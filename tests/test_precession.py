@@ -10,6 +10,8 @@ from setups import TIME, by_quadrature, checked_problem, network, only_free, pri
 from gr_plugins.engine.coordinates.spins import TiltedSpin
 from gr_plugins.engine.likelihood.orbital_phase import draw_phase
 from gr_plugins.engine.proposals.emulator import Emulator, acceptance
+from gr_plugins.engine.proposals.mirror import Mirrored
+from gr_plugins.engine.proposals.mixture import GaussianMixture
 from gr_plugins.engine.solve import solve
 from gr_plugins.sources.parameters import free_keys
 
@@ -79,6 +81,15 @@ def test_each_kind_of_theory_agrees_with_the_exact_likelihood(approximant, theor
     solution = solve(problem, samples=200, seed=1)
     assert unchecked_error(problem, solution) < 0.07
     assert solution.check.refinements <= 1
+
+
+def test_a_mirrored_density_is_the_one_that_it_draws_from():
+    rng, unit = np.random.default_rng(0), np.eye(2)
+    mixture = GaussianMixture(np.array([0.5, 1]), unit, np.ones(1), np.zeros((1, 2)), unit[None])
+    mirrored = Mirrored(mixture, np.array([True, False]), np.array([False, True]))
+    draws = mirrored.draw(200_000, rng)
+    inside = (np.abs(draws[:, 0] + 0.5) < 0.5) & (np.abs(draws[:, 1] + 0.8) < 0.5)
+    assert np.mean(inside * np.exp(-mirrored.ln_density(draws))) == pytest.approx(1, rel=0.02)
 
 
 def test_screening_is_unbiased_even_by_a_wrong_guess():

@@ -32,6 +32,8 @@ class Preset:
     """The least size of a round that counts, over the samples wanted."""
     growth: float
     """The greatest size of such a round, over all before it."""
+    draws_a_sample: int
+    """Beyond so many, fewer samples than were wanted will do."""
     patience: float
     """The draws still needed, over those of a fresh start, at which the count starts again."""
 
@@ -50,6 +52,7 @@ CHEAP = Preset(
     refit_until=0,
     first_share=1,
     growth=1,
+    draws_a_sample=400,
     patience=5,
 )
 COSTLY = Preset(
@@ -65,7 +68,8 @@ COSTLY = Preset(
     rounds_fitted=100,
     refit_until=0.45,
     first_share=0.5,
-    growth=1,
+    growth=0.5,
+    draws_a_sample=12,
     patience=1.2,
 )
 
@@ -110,6 +114,7 @@ OUTSIDE_TRIES, OUTSIDE_STEPS = 256, (0.1, 0.05, 0.02)
 OUTSIDE_GAIN, OUTSIDE_LEAST = 12.0, 45.0  # in ln L, for a signal outside the priors to be believed
 
 # Further searches, and the shares of what was known and of what they find
+STILL_TRAVELLING = 4  # effective samples in a round
 SECOND_SEARCH_TEMPLATES, AGAIN_POWER = 16, 0.3
 AGAIN_OLD_TEMPLATES, AGAIN_OLD_ANGLES = (0.1, 0.75), 0.3  # for an excluded signal, and precession
 AGAIN_NEW_TEMPLATES, AGAIN_NEW_ANGLES = 0.5, 0.6
@@ -136,6 +141,7 @@ FLOORS = 0.03, 0.02, 0.5  # then the Fisher approximation, and the mixture
 DEVIATION_FLOORS = 0.03, 0.02, 0.15, 0.25, 0.08  # then the fitted histogram, and the prior's
 DEVIATION_CELLS = 48
 HEAVY_POINTS, HEAVY_FLOOR = 24, 0.12
+MIRROR_FLOOR, MOST_FLOORS = 0.12, 0.8
 KEPT_SHARE = 0.2  # for what later searches found
 
 
@@ -180,8 +186,7 @@ ROUNDS_OF_ONE_SIZE = 6
 LENIENCE = 0.8  # by which each further pilot round lowers the efficiency that is good enough
 OVERDRAW = 1.03
 PATIENCE_GROWTH = 1.5  # at each fresh start
-MOST_DRAWS_PER_SAMPLE = 400
-FEWEST_SAMPLES = 500
+FEWEST_SAMPLES, MOST_DRAWS = 300, 800_000
 PILOT_TERMS, FEWEST_TERMS, MOST_TERMS = 24, 32, 2048
 TERMS_FOR_CANDIDATES, CANDIDATES = 120, (8, 32)  # for two detectors, and for more
 NARROW_TIME_PRIOR = 2e-3  # seconds, within which times are drawn uniformly

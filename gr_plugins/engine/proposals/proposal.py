@@ -50,7 +50,8 @@ class Proposal:
         shares = np.full(len(floors), 1 / len(floors))
         for _ in range(tuning.EM_STEPS):
             shares *= densities @ (weights / (shares @ densities))
-        return cls(parts, np.add(floors, (1 - sum(floors)) * shares / shares.sum()))
+        least = np.multiply(floors, min(1, tuning.MOST_FLOORS / sum(floors)))
+        return cls(parts, least + (1 - least.sum()) * shares / shares.sum())
 
     def blended(self, parts: Sequence[Part], share: float) -> Proposal:
         """With new parts, which take this share between them."""

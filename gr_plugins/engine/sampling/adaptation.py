@@ -15,6 +15,7 @@ from ..likelihood.coherent_sum import SampleCounts
 from ..likelihood.extrinsic_sum import terms
 from ..likelihood.marginal_likelihood import MarginalLikelihood
 from ..proposals.emulator import Emulator, candidates_a_draw
+from ..proposals.mirror import Mirrored
 from ..proposals.mixture import ConditionalMixture, GaussianMixture
 from ..proposals.orientation import OrientationGivenSky, Orientations
 from ..proposals.proposal import Density, Part, Proposal
@@ -177,6 +178,9 @@ def refit(
             shares = normalised(joined.ln_weights[heaviest] / 2) + 1e-12
             parts.append(mixture.around(joined.points[heaviest], shares / shares.sum()))
             floors.append(tuning.HEAVY_FLOOR)
+        if mirrored := Mirrored.of(parts[2 if space.deviations else 1], space):
+            parts.append(mirrored)
+            floors.append(tuning.MIRROR_FLOOR)
         if fisher.from_gr:
             parts.append(fisher.from_gr)
             floors.append(tuning.WARM_FLOOR)

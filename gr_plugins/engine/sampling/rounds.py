@@ -62,13 +62,16 @@ class Rounds:
             remaining = float(wanted)
             if self._counted:
                 drawn = Samples.join(self._counted)
-                if _enough(drawn, wanted, spent):
+                budget = preset.draws_a_sample * max(wanted, tuning.CHEAP.pilot)
+                if _enough(drawn, wanted, spent, budget):
                     return drawn
                 self.progress("sampling", 0.5 + 0.45 * drawn.effective_size / wanted)
                 remaining = tuning.OVERDRAW * (wanted / drawn.efficiency - drawn.drawn)
                 afresh = wanted / max(each.efficiency for each in self._rounds)
                 improvable = self._counted[-1].efficiency < preset.refit_until
-                if remaining > patience * afresh:
+                if remaining > patience * afresh and (
+                    spent + afresh < budget or drawn.effective_size < tuning.FEWEST_SAMPLES / 10
+                ):
                     self._counted, remaining = [], afresh
                     patience *= tuning.PATIENCE_GROWTH
                 if not self._counted or (improvable and remaining > preset.pilot):
@@ -153,10 +156,11 @@ def _has_gained(before: Samples, after: Samples) -> bool:
     return bool(after.ln_mean_weight - before.ln_mean_weight > 2 * error)
 
 
-def _enough(drawn: Samples, wanted: int, spent: int) -> bool:
+def _enough(drawn: Samples, wanted: int, spent: int, budget: int) -> bool:
     """A very hard posterior ends with fewer samples than wanted, and the result says how many."""
     size = drawn.effective_size
-    exhausted = spent > tuning.MOST_DRAWS_PER_SAMPLE * max(wanted, tuning.CHEAP.pilot)
-    if exhausted and size < min(wanted, tuning.FEWEST_SAMPLES):
+    if size >= wanted or (spent > budget and size >= tuning.FEWEST_SAMPLES):
+        return True
+    if spent > max(budget, tuning.MOST_DRAWS):
         raise Unsupported(f"the fast sampler reached only {size:.0f} effective samples")
-    return exhausted or size >= wanted
+    return False

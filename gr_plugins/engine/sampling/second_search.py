@@ -44,6 +44,9 @@ def reason_to_search(
         max(best, peaks.ln_likelihood.max() * likelihood.templates.multi_component)
     ):
         return Reason.EXCLUDED
+    if likelihood.templates.multi_component and drawn.effective_size < tuning.STILL_TRAVELLING:
+        rising = best > peaks.ln_likelihood.max() - tuning.PEAK_DEPTH
+        return Reason.PRECESSION if rising else Reason.EXCLUDED
     if max(best, peaks.ln_likelihood.max()) < tuning.NOISE_SNR**2 / 2:
         return None  # the peaks are the noise's, and hold little of the evidence
     # Each detector fits some more of the noise alone than in a network.
