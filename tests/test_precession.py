@@ -1,5 +1,7 @@
 """The fast path with precession and higher modes, against bilby's exact likelihood."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from bilby.core.prior import Gaussian, PowerLaw, Sine, Uniform
@@ -13,6 +15,7 @@ from gr_plugins.engine.proposals.emulator import Emulator, acceptance
 from gr_plugins.engine.proposals.mirror import Mirrored
 from gr_plugins.engine.proposals.mixture import GaussianMixture
 from gr_plugins.engine.solve import solve
+from gr_plugins.pipeline.run import prepared
 from gr_plugins.sources.parameters import free_keys
 
 GR = "binary_black_hole.general_relativity"
@@ -81,6 +84,16 @@ def test_each_kind_of_theory_agrees_with_the_exact_likelihood(approximant, theor
     solution = solve(problem, samples=200, seed=1)
     assert unchecked_error(problem, solution) < 0.07
     assert solution.check.refinements <= 1
+
+
+@pytest.mark.slow
+def test_a_whole_precessing_prior_gives_the_reference():
+    """validation/precessing_reference.py gave these, with none of this package."""
+    with prepared(Path(__file__).parents[1] / "validation/precessing/dispersed.ini") as plan:
+        solution = solve(plan.jobs[1], seed=1)
+    assert solution.ln_bayes_factor == pytest.approx(89.76, abs=0.15)
+    points = np.log10(np.quantile(solution.posterior["lambda_g"], [0.05, 0.5, 0.95]))
+    assert points == pytest.approx([15.50, 15.56, 15.62], abs=0.02)
 
 
 def test_a_mirrored_density_is_the_one_that_it_draws_from():
