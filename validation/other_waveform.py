@@ -41,7 +41,7 @@ def main(work, approximant="IMRPhenomHM"):
         bilby.gw.GravitationalWaveTransient(network, generator),
         PriorDict(SOURCE | FREE),
         *(approximant, work, "nautilus"),
-        **{"nlive": 1000, "n_eff": 4000, "n_networks": 1, "discard_exploration": True, "seed": 1},
+        **{"nlive": 1000, "n_eff": 4000, "n_networks": 1, "seed": 1},
         save=False,
     )
     gaps = [

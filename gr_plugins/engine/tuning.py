@@ -86,14 +86,15 @@ NEGLIGIBLE_POWER = 1e-3  # at one node, over the error allowed
 FILTER_BATCH = 512
 VECTOR, LANES = 32, (64, 32)  # templates side by side, with one component and with several
 TOLERANCE = 0.05  # rms, of ln L against bilby's
-CHECKED_SAMPLES = 64
+CHECKED_SAMPLES, CHECKED_AT_ONCE = 64, 16  # the rest are spared while none is off by much
 MOST_REFINEMENTS, REFINEMENT_GAIN = 3, 0.6
 MOST_CORRECTION = 1.2  # rms, of ln L, that weights from the exact likelihood can make up
 
 # The search
 CELL_WIDTH = 1.7  # rms phase, in radians, across a cell whose edges match its centre to 0.7
 TRIES_PER_CELL = 4
-FIRST_TRIES, MOST_TRIES = 2048, 3_000_000
+FIRST_TRIES, TRIES_AT_ONCE, MOST_TRIES = 2048, 200_000, 3_000_000
+ROUGH_SHARE, ROUGH_ALIASING = 0.95, 0.005  # of the filter that ranks the later tries
 NOISE_SNR = 9.0  # a signal that shows this loudly stands clear of all noise peaks
 CELL_PROBES = 384
 METRIC_STEP = 1e-7
@@ -109,7 +110,7 @@ MOST_CLIMBS = 60
 PEAK_DEPTH = 20.0  # in ln L, within which a peak matters
 STRIDES = (0.1,) * 14 + (0.0,) * 3  # of the prior's widths. The last only return to the ridge
 COHERENT_STARTS, COHERENT_TERMS, COHERENT_ANGLES = 4096, 128, 8192
-MOST_RESTARTS, RESTART_TRIES = 5, 50_000
+MOST_RESTARTS, RESTART_TRIES = 2, 50_000
 OUTSIDE_TRIES, OUTSIDE_STEPS = 256, (0.1, 0.05, 0.02)
 OUTSIDE_GAIN, OUTSIDE_LEAST = 12.0, 45.0  # in ln L, for a signal outside the priors to be believed
 

@@ -55,8 +55,13 @@ def corrected(
 
 
 def check_against_exact(problem: Problem, posterior: Columns, refinements: int) -> Check:
-    some = {key: column[: tuning.CHECKED_SAMPLES] for key, column in posterior.items()}
-    difference = _exact_less_fast(problem, some).clip(-100, 100)
+    difference = np.empty(0)
+    for start in range(0, tuning.CHECKED_SAMPLES, tuning.CHECKED_AT_ONCE):
+        rows = slice(start, start + tuning.CHECKED_AT_ONCE)
+        some = {key: column[rows] for key, column in posterior.items()}
+        difference = np.append(difference, _exact_less_fast(problem, some).clip(-100, 100))
+        if np.abs(difference).max() < tuning.TOLERANCE / 2 or rows.stop >= len(posterior["ra"]):
+            break
     return Check(
         float(np.sqrt(np.mean(difference**2))),
         float(np.abs(difference).max()),

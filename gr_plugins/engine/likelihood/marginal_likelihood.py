@@ -73,6 +73,13 @@ class MarginalLikelihood:
             self, resolution=resolution_for(*given, envelopes=self.templates.multi_component)
         )
 
+    def rough(self) -> MarginalLikelihood:
+        """Good enough to rank templates by, and several times cheaper."""
+        spectra = self.spectra.holding(tuning.ROUGH_SHARE)
+        resolution = Resolution(1.3 * self.resolution.node_spacing, 3, tuning.ROUGH_ALIASING)
+        amplitude = self.amplitude[: len(spectra.frequency)]
+        return replace(self, spectra=spectra, resolution=resolution, amplitude=amplitude)
+
     def refined(self) -> MarginalLikelihood:
         return replace(self, resolution=self.resolution.refined())
 

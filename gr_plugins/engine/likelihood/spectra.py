@@ -16,6 +16,7 @@ from ...compiled import kernel
 
 _POINTS = 12  # of each Lagrange polynomial
 _ERROR_AT_ONE_RADIAN = 5.5e-5  # of that polynomial, where u turns by this much a step
+_MOST_TURN = 1.5
 _EDGE_STEP = 0.15  # over the distance to the band's edge, where the polynomials are one-sided
 
 
@@ -44,6 +45,13 @@ class Spectra:
     def nodes(self, count: int) -> Array:
         return np.geomspace(self.frequency[0], self.frequency[-1], count)
 
+    def holding(self, share: float) -> Spectra:
+        """Up to the frequency below which an inspiral has this share of its SNR²."""
+        power = np.cumsum(self.frequency ** (-7 / 3) * self.inverse_noise.sum(axis=0))
+        end = np.searchsorted(power, share * power[-1]) + 1
+        parts = self.frequency[:end], self.weighted_data[:, :end], self.inverse_noise[:, :end]
+        return Spectra(*parts, self.epoch)
+
     def multibanded(self, durations: Array, error: float, end: float) -> Spectra:
         """For functions that last this long at each frequency, to this relative error.
 
@@ -52,7 +60,7 @@ class Spectra:
         frequency = self.frequency
         turn = (error / _ERROR_AT_ONE_RADIAN) ** (1 / _POINTS)
         to_edge = np.minimum(frequency - frequency[0], min(frequency[-1], end) - frequency)
-        steps = np.minimum(min(turn, 1) / (2 * np.pi * durations), _EDGE_STEP * to_edge)
+        steps = np.minimum(min(turn, _MOST_TURN) / (2 * np.pi * durations), _EDGE_STEP * to_edge)
         gaps = np.gradient(frequency)
         count = np.cumsum(gaps / np.maximum(steps, gaps))
         kept = np.flatnonzero(np.diff(np.floor(count), prepend=-1))

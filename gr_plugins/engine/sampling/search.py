@@ -5,6 +5,7 @@ spread by the metric, and the loudest climb to the peaks near them.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -171,6 +172,9 @@ class Search:
         while True:
             by_metric = self._space.from_unit(self._quantiles(histograms, size - size // 4))
             tries = np.vstack([by_metric, self._space.draw(size // 4, self._rng)])
+            if size > tuning.FIRST_TRIES:
+                ranks = np.argsort(-_incoherent(workers, self._rough, tries))
+                tries = tries[ranks[: tuning.FIRST_TRIES // 2]]
             values = self._evaluate(workers, tries)
             best = loudest(values)
             points, ln_likelihood = (
@@ -189,7 +193,7 @@ class Search:
             wanted = tuning.TRIES_PER_CELL * cells * share
             if (left := min(wanted, tuning.MOST_TRIES) - tried) <= 0:
                 return Peaks(points, ln_likelihood, min(1.0, tried / max(wanted, 1)), tried)
-            size = int(max(min(3 * tried, left), tuning.FIRST_TRIES))
+            size = int(max(min(3 * tried, left, tuning.TRIES_AT_ONCE), tuning.FIRST_TRIES))
 
     def polish(self, workers: Workers, peaks: Peaks) -> Peaks:
         """Climbs again from a coarser search's peaks, and from far along their ridge."""
@@ -298,12 +302,18 @@ class Search:
         )
 
     def _evaluate(self, workers: Workers, points: Array) -> Array:
-        pieces = np.array_split(points, 2 * (len(points) // 4096 + 1))
-        calls, function = (
-            [(piece,) for piece in pieces],
-            MarginalLikelihood.incoherent_ln_likelihood,
-        )
-        return np.concatenate(workers.map(function, self._likelihood, calls))
+        return _incoherent(workers, self._likelihood, points)
+
+    @cached_property
+    def _rough(self) -> MarginalLikelihood:
+        return self._likelihood.rough()
+
+
+def _incoherent(workers: Workers, likelihood: MarginalLikelihood, points: Array) -> Array:
+    calls = [(piece,) for piece in np.array_split(points, 2 * (len(points) // 4096 + 1))]
+    return np.concatenate(
+        workers.map(MarginalLikelihood.incoherent_ln_likelihood, likelihood, calls)
+    )
 
 
 def loudest(values: Array) -> Array:
