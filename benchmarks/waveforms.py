@@ -76,7 +76,12 @@ def main(cases, work, *names):
         arguments = [ini_for(name, Path(cases), folder), "--theories", "massive_graviton"]
         used = figures(OURS, arguments, folder / "run")
         found = json.loads((folder / "run/run.log").read_text())
-        print(f"| {name} | {used['cpu']:.0f} s | {used['megabytes']:.0f} |", found, flush=True)
+        factor = found["massive_graviton"]["ln_bayes_factor_vs_gr"]
+        print(
+            f"| {name} | {used['cpu']:.0f} s | {used['megabytes']:.0f} | "
+            f"{factor['value']:.2f} ± {factor['error']:.2f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -87,13 +87,13 @@ class GridBaseline(Baseline):
         return _STEP / max(np.ceil(length / _LONGEST), 1)
 
     def _on_grid(
-        self, start: float, binary: Columns, settings: Settings, modes: Modes
+        self, start: float, binary: Columns, settings: Settings, modes: Modes, least_step: float = 0
     ) -> tuple[Array, Array] | None:
         """The frequencies at which there is a signal, and the modes there."""
         if not np.isfinite([*binary.values()]).all():
             return None
         length = 5 / (6 * np.pi) * inspiral_phase(start, Binary.from_parameters(binary)) / start
-        step = self._step(length, settings)
+        step = max(self._step(length, settings), least_step)
         grid = step * np.arange(int(settings.get("maximum_frequency", 1024) / step) + 2)
         strain = self.by_mode(grid, binary, settings, modes, uniform=True)
         if strain is None or np.count_nonzero(kept := (strain[0, 0] != 0) & (grid > 0)) < 4:
@@ -123,9 +123,14 @@ class GridBaseline(Baseline):
             return super().components(frequency, columns, settings, modes)
         phase = self._chirps(frequency, columns, settings, [m for _, m in modes])
         envelope = np.full((*phase.shape[:2], 2, len(frequency)), np.nan, complex)
+        # The envelopes are smooth, so the grid need be no finer than the nodes.
+        step = (
+            2 ** np.rint(np.log2(frequency[1] - frequency[0]))
+            * self.symmetries(settings).on_coarse_grid
+        )
         for index, (binary, own) in enumerate(self._binaries(columns, settings)):
             on_grid = np.isfinite(phase[index]).all() and self._on_grid(
-                frequency[0], binary, own, modes
+                frequency[0], binary, own, modes, step
             )
             if on_grid:
                 # Only the grid's points next to the nodes are used.
@@ -134,7 +139,7 @@ class GridBaseline(Baseline):
                 grid, strain = on_grid[0][near], on_grid[1][..., near]
                 chirps = CubicSpline(np.log(frequency), phase[index], axis=1)(np.log(grid))
                 smooth = CubicSpline(grid, strain * np.exp(1j * chirps)[:, None], axis=2)
-                envelope[index] = smooth(frequency) * (frequency <= grid[-1] + _STEP)
+                envelope[index] = smooth(frequency) * (frequency <= grid[-1] + max(step, _STEP))
         return Signal(envelope, phase, np.full(len(phase), np.inf))
 
     def _chirps(

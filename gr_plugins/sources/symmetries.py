@@ -34,6 +34,8 @@ class Symmetries:
     falls_with_distance: bool = False
     on_sequence: bool = False
     """Whether it gives the same at any frequencies as on the uniform grid."""
+    on_coarse_grid: bool = False
+    """Whether it does on a grid that is too coarse to hold its length."""
 
     def why_not_fast(self, name: str) -> str | None:
         if not self.orders:
@@ -59,7 +61,7 @@ def probe(strain: Strain, binaries: Iterable[Columns]) -> Symmetries:
 
 def _probe(strain: Strain, binary: Columns) -> Symmetries:
     def tensor(frequency: Array = _GRID, **changes: float) -> Array:
-        found = strain(frequency, binary | changes, frequency is _GRID)
+        found = strain(frequency, binary | changes, frequency[0] == 0)
         if found is None or found.keys() != {"plus", "cross"}:
             raise ValueError
         return np.array([found["plus"], found["cross"]])
@@ -84,9 +86,14 @@ def _probe(strain: Strain, binary: Columns) -> Symmetries:
     with suppress(RuntimeError, ValueError, InputError):
         sparse = tensor(np.append(_GRID[band], _GRID[-1]))  # some take their time from the end
         on_sequence = is_whole(sparse[:, :-1], band, 10 * _NEGLIGIBLE)
+    on_coarse_grid = False
+    with suppress(RuntimeError, ValueError):
+        on_coarse_grid = is_whole(tensor(_GRID[::8]), slice(None, None, 8), _SMALL / 5)
     exact = bool(orders and rest < 10 * _NEGLIGIBLE)
     one_component = orders == [2] and is_whole(quadrupole)
-    return Symmetries(tuple(orders), exact, one_component, is_whole(farther), on_sequence)
+    return Symmetries(
+        tuple(orders), exact, one_component, is_whole(farther), on_sequence, on_coarse_grid
+    )
 
 
 @contextmanager
