@@ -22,7 +22,7 @@ from .chains import refuse_raw_chain
 from .conversion import SOURCES, Source, to_graviton
 from .curve import Curve, fit_curve
 from .names import find
-from .readers import Table, bilby_table, read_samples
+from .readers import Keys, Table, bilby_table, read_samples
 from .samples import Samples, coefficient_range
 from .stored_priors import stored_prior
 
@@ -84,10 +84,10 @@ class Measurement:
     """From our own results. It says where the theory is valid."""
 
 
-def table_of(event: Event) -> Table:
+def table_of(event: Event, only: Keys = None) -> Table:
     data = event.data
     if isinstance(data, str | Path):
-        return read_samples(data, event.table)
+        return read_samples(data, event.table, only)
     if hasattr(data, "results"):  # an Analysis
         *_, data = data.results.values()
     if hasattr(data, "meta_data"):

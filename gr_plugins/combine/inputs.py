@@ -180,7 +180,7 @@ def _is_read_twice(event: Event, table: Table) -> bool:
 
 def _outline(event: Event, name: str | None) -> Table:
     """A thousand whole posteriors would not fit in memory. The other names stay, for messages."""
-    table = table_of(event)
+    table = table_of(event, set(map(key, SETTINGS)))
     wanted = _WANTED | {key(n) for n in (name or "", *known_parameters())}
     wanted |= {key(n) for n in table.ours.deviations} if table.ours else set()
     if table.ours and _is_read_twice(event, table):
@@ -200,10 +200,10 @@ def measure_all(
 ) -> list[Measurement]:
     measurements = []
     seen: dict[Any, str] = {}
-    foreign = {}
+    foreign, wanted = {}, _WANTED | {key(parameter.name)}
     for entry in entries:
         event = entry.event
-        table = table_of(event) if _is_read_twice(event, entry.table) else entry.table
+        table = table_of(event, wanted) if _is_read_twice(event, entry.table) else entry.table
         with blaming(event.data if isinstance(event.data, str | Path) else event.name):
             gr, own = entry.gr_against_noise, table.against_noise
             ln_null = gr - own if gr and own else None

@@ -16,6 +16,9 @@ from ..files import existing, read_text
 from ..results.deviation import Estimate
 from ..results.stored import KEY, Hypothesis, hdf5_contents, stored_hypothesis
 from ..tables import read_table
+from . import names as spelling
+
+type Keys = set[str] | None
 
 MOST_ROWS = 50_000_000
 _TABLE_ATTRIBUTE = re.compile("CLASS|VERSION|TITLE|NROWS|FIELD_.*")
@@ -45,8 +48,11 @@ def bilby_table(columns: Any, priors: Any, scalars: Mapping[str, Any], record: A
     return Table(columns, priors or {}, evidence, noise or None, ours)
 
 
-def read_samples(path: str | Path, table: str | None = None) -> Table:
-    """`table` chooses among the analyses in a PESummary or catalogue file."""
+def read_samples(path: str | Path, table: str | None = None, only: Keys = None) -> Table:
+    """`table` chooses among the analyses in a PESummary or catalogue file.
+
+    Of our own results' many columns, those that are not in `only` may be left empty.
+    """
     path = existing(path)
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     if suffixes & {".pkl", ".pickle"}:
@@ -60,7 +66,7 @@ def read_samples(path: str | Path, table: str | None = None) -> Table:
             if text is not None:
                 return _from_json(json.loads(text), table)
             with h5py.File(path) as file:
-                return _from_hdf5(file, table)
+                return _from_hdf5(file, table, only)
         except InputError:
             raise
         except (OSError, KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -148,10 +154,10 @@ def _linked(folder: Path, link: Any) -> Any:
     return h5py.File(path)[link.path]
 
 
-def _from_hdf5(file: Any, wanted: str | None) -> Table:
+def _from_hdf5(file: Any, wanted: str | None, only: Keys) -> Table:
     root = file["data"] if "data/posterior" in file else file
     if isinstance(root.get("posterior"), h5py.Group):
-        return _from_bilby_hdf5(root)
+        return _from_bilby_hdf5(root, only)
     tables = _tables(file, follow_links=True)
     # A metafile has other tables too, such as PSDs, and GWTC-1's files have samples of the prior.
     paths = [path for path in tables if "posterior_samples" in path] or [
@@ -176,7 +182,7 @@ def _from_hdf5(file: Any, wanted: str | None) -> Table:
     return Table(columns, hdf5_contents(analytic) if isinstance(analytic, h5py.Group) else {})
 
 
-def _from_bilby_hdf5(root: Any) -> Table:
+def _from_bilby_hdf5(root: Any, only: Keys) -> Table:
     posterior, priors = root["posterior"], root.get("priors")
     if "axis0" in posterior:  # bilby before 1.1 stored a pandas frame, and the rest as attributes
         columns: dict[str, Any] = {}
@@ -185,10 +191,11 @@ def _from_bilby_hdf5(root: Any) -> Table:
             if key.endswith("_values") and block.dtype.kind in "fiu":
                 columns |= _named_columns(posterior[key[:-6] + "items"][()], _whole(block))
         return bilby_table(columns, priors and dict(priors.attrs), root.attrs, None)
-    columns = {key: _whole(value) for key, value in posterior.items()}
+    record = root.get(f"meta_data/{KEY}")
+    needed = [n for n in posterior if not record or only is None or spelling.key(n) in only]
+    columns = dict.fromkeys(posterior, ()) | {name: _whole(posterior[name]) for name in needed}
     scalars = {key: root[key][()] for key in _EVIDENCES if key in root}
     stored = hdf5_contents(priors) if priors is not None else {}
     if isinstance(stored, bytes):
         stored = json.loads(stored) if stored.startswith(b"{") else {}
-    record = root.get(f"meta_data/{KEY}")
     return bilby_table(columns, stored, scalars, record and hdf5_contents(record))
