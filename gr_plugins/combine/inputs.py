@@ -160,6 +160,7 @@ def read_entries(
     return parameter, entries, notes
 
 
+_SETTINGS = {key(name) for name in SETTINGS}
 _WANTED = {
     key(name)
     for name in (
@@ -180,14 +181,13 @@ def _is_read_twice(event: Event, table: Table) -> bool:
 
 def _outline(event: Event, name: str | None) -> Table:
     """A thousand whole posteriors would not fit in memory. The other names stay, for messages."""
-    table = table_of(event, set(map(key, SETTINGS)))
+    table = table_of(event, _SETTINGS)
     wanted = _WANTED | {key(n) for n in (name or "", *known_parameters())}
     wanted |= {key(n) for n in table.ours.deviations} if table.ours else set()
     if table.ours and _is_read_twice(event, table):
         empty: Any = dict.fromkeys(("values", "ln_weights", "ln_own_prior"))
         deviations = {n: replace(each, **empty) for n, each in table.ours.deviations.items()}
-        table = replace(table, ours=replace(table.ours, deviations=deviations))
-        wanted = set(map(key, SETTINGS))
+        return replace(table, ours=replace(table.ours, deviations=deviations))
     names = list(table.columns)
     keep = {c for c in names if len(names) <= 3 or key(str(c)) in wanted}
     return replace(

@@ -95,6 +95,9 @@ CELL_WIDTH = 1.7  # rms phase, in radians, across a cell whose edges match its c
 TRIES_PER_CELL = 4
 FIRST_TRIES, TRIES_AT_ONCE, MOST_TRIES = 2048, 200_000, 3_000_000
 ROUGH_SHARE, ROUGH_ALIASING = 0.95, 0.005  # of the filter that ranks the later tries
+ROUGH_SPACING, ROUGH_SPREAD = 1.3, 3  # the first is over that of the search's own filter
+ARRIVING_POWER = 0.1  # the share of a template's that must lie within the data's length
+QUANTILE_CELLS, EVEN_SHARE = 24, 0.2  # of the density of tries along each prior
 NOISE_SNR = 9.0  # a signal that shows this loudly stands clear of all noise peaks
 CELL_PROBES = 384
 METRIC_STEP = 1e-7
@@ -116,6 +119,8 @@ OUTSIDE_GAIN, OUTSIDE_LEAST = 12.0, 45.0  # in ln L, for a signal outside the pr
 
 # Further searches, and the shares of what was known and of what they find
 STILL_TRAVELLING = 4  # effective samples in a round
+ALLOWANCE = 4, 2, 0.01
+"""By which ln L may differ from the search's: a constant, for each detector, and a share of it."""
 SECOND_SEARCH_TEMPLATES, AGAIN_POWER = 16, 0.3
 AGAIN_OLD_TEMPLATES, AGAIN_OLD_ANGLES = (0.1, 0.75), 0.3  # for an excluded signal, and precession
 AGAIN_NEW_TEMPLATES, AGAIN_NEW_ANGLES = 0.5, 0.6

@@ -58,25 +58,25 @@ class MarginalLikelihood:
 
     def tuned(self, points: Array, snr: float, *, searching: bool = False) -> MarginalLikelihood:
         """For a signal of this SNR, that these templates fit."""
-        given = self.templates, self.spectra, points
-        envelopes = self.templates.multi_component and not searching
-        resolution = resolution_for(*given, max(snr, tuning.LEAST_SNR), envelopes=envelopes)
-        tuned = replace(self, resolution=resolution, amplitude=typical_amplitude(*given))
+        amplitude = typical_amplitude(self.templates, self.spectra, points)
+        tuned = replace(self.resolving(points, snr, searching=searching), amplitude=amplitude)
         columns = self.intrinsic.parameters(points)
         _, series = next(tuned.series(columns, len(points), whole=False))
         return replace(tuned, reference=int(np.argmax(series.peak_snr_squared.sum(axis=0))))
 
-    def resolving(self, points: Array, snr: float) -> MarginalLikelihood:
-        """As `tuned`, for templates from the posterior. Only the resolution changes."""
+    def resolving(
+        self, points: Array, snr: float, *, searching: bool = False
+    ) -> MarginalLikelihood:
+        """As `tuned`, but only the resolution changes. A search needs no envelopes."""
         given = self.templates, self.spectra, points, max(snr, tuning.LEAST_SNR)
-        return replace(
-            self, resolution=resolution_for(*given, envelopes=self.templates.multi_component)
-        )
+        envelopes = self.templates.multi_component and not searching
+        return replace(self, resolution=resolution_for(*given, envelopes=envelopes))
 
     def rough(self) -> MarginalLikelihood:
         """Good enough to rank templates by, and several times cheaper."""
         spectra = self.spectra.holding(tuning.ROUGH_SHARE)
-        resolution = Resolution(1.3 * self.resolution.node_spacing, 3, tuning.ROUGH_ALIASING)
+        spacing = tuning.ROUGH_SPACING * self.resolution.node_spacing
+        resolution = Resolution(spacing, tuning.ROUGH_SPREAD, tuning.ROUGH_ALIASING)
         amplitude = self.amplitude[: len(spectra.frequency)]
         return replace(self, spectra=spectra, resolution=resolution, amplitude=amplitude)
 

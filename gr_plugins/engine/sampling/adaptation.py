@@ -164,13 +164,12 @@ def refit(
         mixture, points, weights = _fit_mixture(joined.points, ln_weights, rng, resolution)
         parts: list[Density] = [fisher.gaussians, mixture]
         floors = [*tuning.FLOORS]
+        best: Density = mixture
         if space.deviations:
             # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
-            histograms = (
-                Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS),
-                space.deviation_histogram,
-            )
-            parts += [ConditionalMixture(histogram, mixture) for histogram in histograms]
+            histogram = Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS)
+            best = ConditionalMixture(histogram, mixture)
+            parts += [best, ConditionalMixture(space.deviation_histogram, mixture)]
             floors = [*tuning.DEVIATION_FLOORS]
         if likelihood.templates.multi_component:
             # A lone heavy weight may be all that has been seen of a mode, and a fit passes it over.
@@ -178,7 +177,7 @@ def refit(
             shares = normalised(joined.ln_weights[heaviest] / 2) + 1e-12
             parts.append(mixture.around(joined.points[heaviest], shares / shares.sum()))
             floors.append(tuning.HEAVY_FLOOR)
-        if mirrored := Mirrored.of(parts[2 if space.deviations else 1], space):
+        if mirrored := Mirrored.of(best, space):
             parts.append(mirrored)
             floors.append(tuning.MIRROR_FLOOR)
         if fisher.from_gr:

@@ -133,7 +133,7 @@ class Search:
 
     def _spread_by_metric(self) -> tuple[list[Histogram], float]:
         """A density over each quantile that follows the cells, and how many cells there are."""
-        edges = np.linspace(0, 1, 25)
+        edges = np.linspace(0, 1, tuning.QUANTILE_CELLS + 1)
         histograms = [Histogram(edges, np.diff(edges))] * self._space.dimension
         for _ in range(2):
             unit = self._quantiles(histograms, tuning.CELL_PROBES)
@@ -148,11 +148,13 @@ class Search:
             )
             cells *= self._arrives(points)
             masses = [np.histogram(u, edges, weights=cells + 1e-9)[0] for u in unit.T]
-            histograms = [Histogram(edges, 0.8 * m / m.sum() + 0.2 / 24) for m in masses]
+            even = tuning.EVEN_SHARE
+            masses = [(1 - even) * m / m.sum() + even / len(m) for m in masses]
+            histograms = [Histogram(edges, m) for m in masses]
         return histograms, float(cells.mean())
 
     def _arrives(self, points: Array) -> Array:
-        """Which templates have a tenth of their power within the data's length of their merger.
+        """Which templates have some of their power within the data's length of their merger.
 
         The rest can match no real signal, and a wide prior may hold almost all its cells there.
         """
@@ -160,7 +162,7 @@ class Search:
         harmonic = self._signal(self._space.parameters(points))
         duration = self._likelihood.problem.network.duration
         near = np.abs(np.gradient(harmonic.chirp, nodes, axis=1)) < 2 * np.pi * duration
-        return np.sum(self._power_shares(harmonic.amplitude) * near, axis=1) > 0.1
+        return np.sum(self._power_shares(harmonic.amplitude) * near, axis=1) > tuning.ARRIVING_POWER
 
     def _quantiles(self, histograms: list[Histogram], size: int) -> Array:
         return np.transpose([h.rescale(self._rng.random(size)) for h in histograms])

@@ -40,26 +40,48 @@ def reason_to_search(
     if not drawn.effective_size:
         return Reason.EXCLUDED
     best = drawn.posterior(likelihood, tuning.CHECKED_SAMPLES * 2, rng)["log_likelihood"].max()
-    if outside and outside.beats(
-        max(best, peaks.ln_likelihood.max() * likelihood.templates.multi_component)
-    ):
-        return Reason.EXCLUDED
-    if likelihood.templates.multi_component and drawn.effective_size < tuning.STILL_TRAVELLING:
-        rising = best > peaks.ln_likelihood.max() - tuning.PEAK_DEPTH
-        return Reason.PRECESSION if rising else Reason.EXCLUDED
-    if max(best, peaks.ln_likelihood.max()) < tuning.NOISE_SNR**2 / 2:
-        return None  # the peaks are the noise's, and hold little of the evidence
-    # Each detector fits some more of the noise alone than in a network.
-    allowance = 4 + 2 * len(likelihood.problem.network) + 0.01 * abs(best)
-    gain = best - peaks.ln_likelihood.max()
     if likelihood.templates.multi_component:
-        if gain > allowance:
-            return Reason.PRECESSION
-        return Reason.EXCLUDED if -gain > 2 * allowance else None
-    _, ln_volumes = proposals.angles.draw(likelihood.extrinsic, 1024, rng)
+        return _with_several_components(likelihood, peaks, outside, best, drawn)
+    found = peaks.ln_likelihood.max()
+    if outside and outside.beats(best):
+        return Reason.EXCLUDED
+    if _is_noise(max(best, found)):
+        return None
+    _, ln_volumes = proposals.angles.draw(likelihood.extrinsic, tuning.CANDIDATE_PROBES, rng)
     smallest = tuning.SMALLEST_VOLUMES[len(likelihood.problem.network) > 2]
     in_specks = not proposals.orientations and np.median(ln_volumes) < np.log(smallest)
-    return Reason.EXCLUDED if in_specks or abs(gain) > allowance else None
+    differs = abs(best - found) > _allowance(likelihood, best)
+    return Reason.EXCLUDED if in_specks or differs else None
+
+
+def _with_several_components(
+    likelihood: MarginalLikelihood,
+    peaks: Peaks,
+    outside: OutsideFit | None,
+    best: float,
+    drawn: Samples,
+) -> Reason | None:
+    """The first search saw only one of them, so the posterior may well lie above its peaks."""
+    found = peaks.ln_likelihood.max()
+    if outside and outside.beats(max(best, found)):
+        return Reason.EXCLUDED
+    if drawn.effective_size < tuning.STILL_TRAVELLING:
+        return Reason.PRECESSION if best > found - tuning.PEAK_DEPTH else Reason.EXCLUDED
+    if _is_noise(max(best, found)):
+        return None
+    if best - found > (allowance := _allowance(likelihood, best)):
+        return Reason.PRECESSION
+    return Reason.EXCLUDED if found - best > 2 * allowance else None
+
+
+def _is_noise(ln_likelihood: float) -> bool:
+    """The noise's own peaks hold little of the evidence."""
+    return ln_likelihood < tuning.NOISE_SNR**2 / 2
+
+
+def _allowance(likelihood: MarginalLikelihood, best: float) -> float:
+    """Each detector fits some more of the noise alone than in a network."""
+    return float(np.dot(tuning.ALLOWANCE, [1, len(likelihood.problem.network), abs(best)]))
 
 
 def search_again(
