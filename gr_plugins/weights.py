@@ -4,6 +4,8 @@ import numpy as np
 
 from .arrays import Array, Values
 
+_HEAVIEST_TAIL = 0.85  # at a shape of 1 the mean is infinite, and an evidence is not
+
 
 def ln_sum(ln_weights: Array, axis: int | None = None) -> Values:
     """ln Σ exp. scipy's logsumexp is ten times slower at the sizes used here."""
@@ -23,6 +25,18 @@ def effective_size(ln_weights: Array) -> float:
     """Kish's effective number of samples."""
     squares = np.sum(normalised(ln_weights) ** 2)
     return float(1 / squares) if squares else 0.0
+
+
+def unseen_share(ln_weights: Array) -> float:
+    """The share of the mean weight that is expected from weights greater than any drawn.
+
+    If the greatest follow a Pareto law of shape k, that is the greatest's share over 1 − k. Hill's
+    estimator gives k, from as many weights as in arXiv:1507.02646.
+    """
+    finite = np.sort(ln_weights[np.isfinite(ln_weights)])
+    tail = finite[-int(min(len(finite) / 5, 3 * np.sqrt(len(finite)))) - 1 :]
+    shape = np.mean(tail - tail[0])
+    return float(normalised(finite)[-1] / (1 - min(shape, _HEAVIEST_TAIL)))
 
 
 def tempered(ln_weights: Array, size: float) -> tuple[Array, float]:

@@ -16,7 +16,7 @@ from ..arrays import Columns
 from ..errors import Unsupported
 from ..problem.problem import Problem
 from ..results.deviation import DeviationSamples, joint_samples
-from ..weights import effective_size
+from ..weights import effective_size, unseen_share
 from . import tuning
 from .checkpoint import Checkpoint
 from .likelihood.check import Check, check_against_exact
@@ -89,7 +89,8 @@ def solve(
     ln_allowed, allowed_error = problem.constraints.ln_fraction(problem.constraints.keys)
     correction = check.offset - ln_allowed
     unseen = math.hypot(
-        drawn.shared_variance**0.5, allowed_error, check.offset_error, rounds.drift(drawn)
+        *(drawn.shared_variance**0.5, allowed_error, check.offset_error),
+        *(unseen_share(drawn.ln_weights), rounds.drift(drawn)),
     )
     variance = max(1 / effective_size(drawn.ln_weights) - 1 / drawn.drawn, 0)
     progress("done", 1.0)
@@ -116,7 +117,7 @@ def _more_exact(likelihood: MarginalLikelihood, checks: list[Check]) -> Marginal
         return likelihood.refined()
     if likelihood.corrected or last > tuning.MOST_CORRECTION:
         raise Unsupported(f"the fast likelihood stays {last:.2g} from the exact one")
-    return replace(likelihood, corrected=True)
+    return replace(likelihood if helps else likelihood.refined(-1), corrected=True)
 
 
 def _deviations(

@@ -24,6 +24,8 @@ class Preset:
     """The effective samples at which the likelihood is first checked, if fewer than are wanted."""
     good_efficiency: float
     """Effective samples a draw, at which the pilot rounds end."""
+    ample_efficiency: float
+    """The same, for one round alone."""
     most_searches: int
     rounds_fitted: int
     refit_until: float
@@ -47,6 +49,7 @@ CHEAP = Preset(
     emulates=False,
     checked_at=10**9,
     good_efficiency=0.2,
+    ample_efficiency=0.35,
     most_searches=5,
     rounds_fitted=4,
     refit_until=0,
@@ -64,6 +67,7 @@ COSTLY = Preset(
     emulates=True,
     checked_at=100,
     good_efficiency=0.03,
+    ample_efficiency=0.25,
     most_searches=1,
     rounds_fitted=100,
     refit_until=0.45,
@@ -144,7 +148,8 @@ FIT_POINTS = 3000, 12_000  # in few dimensions, and in many
 FIT_SAMPLES, SAMPLES_A_GAUSSIAN = 40, 8  # effective, for each dimension
 FEWEST_TO_FIT, MOST_GAUSSIANS, EM_STEPS = 50, 32, 15
 FLOORS = 0.03, 0.02, 0.5  # then the Fisher approximation, and the mixture
-DEVIATION_FLOORS = 0.03, 0.02, 0.15, 0.25, 0.08  # then the fitted histogram, and the prior's
+DEVIATION_FLOORS = 0.03, 0.02, 0.1, 0.35, 0.05, 0.06
+"""Then with histograms of the deviation: the posterior's, that of its tails too, and the prior's."""
 DEVIATION_CELLS = 48
 HEAVY_POINTS, HEAVY_FLOOR = 24, 0.12
 MIRROR_FLOOR, MOST_FLOORS = 0.12, 0.8

@@ -80,8 +80,8 @@ class MarginalLikelihood:
         amplitude = self.amplitude[: len(spectra.frequency)]
         return replace(self, spectra=spectra, resolution=resolution, amplitude=amplitude)
 
-    def refined(self) -> MarginalLikelihood:
-        return replace(self, resolution=self.resolution.refined())
+    def refined(self, steps: int = 1) -> MarginalLikelihood:
+        return replace(self, resolution=self.resolution.refined(steps))
 
     @property
     def problem(self) -> Problem:

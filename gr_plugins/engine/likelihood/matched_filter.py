@@ -34,8 +34,9 @@ class Resolution:
     aliasing: float
     """The relative error allowed in interpolating between times, or between frequencies."""
 
-    def refined(self) -> Resolution:
-        return Resolution(self.node_spacing / 2, self.spread + 2, self.aliasing / 10)
+    def refined(self, steps: int = 1) -> Resolution:
+        spacing, aliasing = self.node_spacing / 2**steps, self.aliasing / 10**steps
+        return Resolution(spacing, self.spread + 2 * steps, aliasing)
 
 
 class MatchedFilter:

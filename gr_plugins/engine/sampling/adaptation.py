@@ -41,6 +41,10 @@ def _fit_mixture(
     return GaussianMixture.fit(blurred, weights, components, rng), points[kept], weights
 
 
+def _conditional(mixture: GaussianMixture, points: Array, weights: Array) -> ConditionalMixture:
+    return ConditionalMixture(Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS), mixture)
+
+
 def _fit_angles(
     likelihood: MarginalLikelihood,
     orientations: Orientations | None,
@@ -149,9 +153,10 @@ def refit(
     space, fisher = likelihood.intrinsic, proposals.fisher
     joined = Samples.join(rounds)
     usable = np.isfinite(joined.draws.ln_likelihood).sum()
+    few = int(np.sqrt(usable) / 3) + 1
     if likelihood.templates.multi_component and usable:
         # In so many dimensions a few weights always stand out. They mark what has been missed.
-        ln_weights = capped(ln_design_weights(joined), int(np.sqrt(usable) / 3) + 1)
+        ln_weights = capped(ln_design_weights(joined), few)
     else:
         designs = [ln_design_weights(samples) for samples in rounds]
         ln_weights = np.concatenate([w + np.log(effective_size(w) + 1e-300) for w in designs])
@@ -166,10 +171,12 @@ def refit(
         floors = [*tuning.FLOORS]
         best: Density = mixture
         if space.deviations:
+            # The tails can span the whole prior, and would blur a fit that had to cover them too.
+            posterior = _fit_mixture(joined.points, capped(joined.ln_weights, few), rng, resolution)
+            best = _conditional(*posterior)
             # A fitted histogram ends at its last sample. The prior's finds what lies beyond.
-            histogram = Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS)
-            best = ConditionalMixture(histogram, mixture)
-            parts += [best, ConditionalMixture(space.deviation_histogram, mixture)]
+            beyond = ConditionalMixture(space.deviation_histogram, mixture)
+            parts += [best, _conditional(mixture, points, weights), beyond]
             floors = [*tuning.DEVIATION_FLOORS]
         if likelihood.templates.multi_component:
             # A lone heavy weight may be all that has been seen of a mode, and a fit passes it over.

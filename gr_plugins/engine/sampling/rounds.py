@@ -122,10 +122,11 @@ class Rounds:
 
     def _is_good(self) -> bool:
         """Later rounds ask for less: a hard posterior is better sampled at length than refitted."""
+        preset, recent = self.likelihood.preset, self._efficiencies[-2:]
         late = len(self._efficiencies) - tuning.FIRST_ROUNDS
-        good = self.likelihood.preset.good_efficiency * tuning.LENIENCE**late
-        exhausted = len(self._efficiencies) >= tuning.MOST_ROUNDS
-        return exhausted or (late >= 0 and min(self._efficiencies[-2:]) > good)
+        if len(self._efficiencies) >= tuning.MOST_ROUNDS or recent[-1] > preset.ample_efficiency:
+            return True
+        return late >= 0 and min(recent) > preset.good_efficiency * tuning.LENIENCE**late
 
     def _search_again(self, drawn: Samples) -> bool:
         """If that is needed, and until two searches running have found no more evidence."""
