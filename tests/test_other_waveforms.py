@@ -4,13 +4,15 @@ import bilby
 import numpy as np
 import pytest
 from bilby.core.prior import Uniform
+from numpy.random import default_rng
 from setups import by_quadrature, checked_problem, fast_ln_likelihood, network, only_free
 
 from gr_plugins import InputError
 from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
 from gr_plugins.engine.requirements import require_fast_path
 from gr_plugins.engine.solve import solve
-from gr_plugins.sources import Model
+from gr_plugins.errors import Unsupported
+from gr_plugins.sources import Model, lal_sequence
 from gr_plugins.theories import Parameter, Theory
 
 TILTED = {"a_1": 0.6, "a_2": 0.4, "tilt_1": 1.3, "tilt_2": 2.0, "phi_12": 1.0, "phi_jl": 4.0}
@@ -78,6 +80,30 @@ def test_the_fast_likelihood_is_bilbys(case):
     ):  # LAL smooths their asymmetry over the frequencies that it is given
         likelihood = likelihood.refined().refined()
     assert fast_ln_likelihood(likelihood, truth) == pytest.approx(exact, abs=0.05)
+
+
+@pytest.mark.parametrize("case", ["XPNR", "SpinTaylor"])
+def test_no_template_is_lost_for_want_of_precession_angles(case):
+    spins = {"a_1": Uniform(0, 0.9), "tilt_1": Uniform(0.1, 3), "tilt_2": Uniform(0.1, 3)}
+    problem, _ = problem_of(*CASES[case], 15, **spins)
+    likelihood = MarginalLikelihood.of(problem)
+    columns = likelihood.intrinsic.parameters(likelihood.intrinsic.draw(40, default_rng(1)))
+    signal = likelihood.templates.signal(columns, likelihood.filter.nodes, whole=True)
+    assert not signal.failed.any()
+
+
+def test_templates_that_only_the_fast_path_loses_are_not_passed_over(monkeypatch):
+    source, free = HEAVY | ALIGNED, {"size": Uniform(-0.2, 0.2), "chi_1": Uniform(0.3, 0.5)}
+    problem, _ = problem_of("binary_black_hole", lal("IMRPhenomXAS"), source, 8, **free)
+    whole = lal_sequence.strains
+
+    def patchy(frequency, rows, *others):
+        lost = np.sin(1e3 * rows[:, 5]) > 0.9
+        return np.where(lost[:, None, None], np.nan, whole(frequency, rows, *others))
+
+    monkeypatch.setattr(lal_sequence, "strains", patchy)
+    with pytest.raises(Unsupported, match=r"LAL refuses [\d.]+% of the templates"):
+        solve(problem, samples=500, seed=1)
 
 
 def test_harmonics_split_by_the_phase_are_lals_own_modes():

@@ -19,7 +19,7 @@ from ..results.deviation import DeviationSamples, joint_samples
 from ..weights import effective_size, unseen_share
 from . import tuning
 from .checkpoint import Checkpoint
-from .likelihood.check import Check, check_against_exact
+from .likelihood.check import Check, check_against_exact, share_not_made
 from .likelihood.completion import as_table
 from .likelihood.marginal_likelihood import MarginalLikelihood
 from .sampling.batches import Proposals, Samples
@@ -79,6 +79,7 @@ def solve(
         for wanted in dict.fromkeys([min(samples, likelihood.preset.checked_at), samples]):
             while True:
                 drawn, likelihood = rounds.sample(wanted), rounds.likelihood
+                not_made = share_not_made(likelihood, drawn.points, drawn.draws.ln_likelihood)
                 posterior = drawn.posterior(likelihood, int(min(drawn.effective_size, wanted)), rng)
                 check = check_against_exact(problem, posterior, len(failed))
                 if check.passed:
@@ -90,7 +91,7 @@ def solve(
     correction = check.offset - ln_allowed
     unseen = math.hypot(
         *(drawn.shared_variance**0.5, allowed_error, check.offset_error),
-        *(unseen_share(drawn.ln_weights), rounds.drift(drawn)),
+        *(unseen_share(drawn.ln_weights), rounds.drift(drawn), not_made),
     )
     variance = max(1 / effective_size(drawn.ln_weights) - 1 / drawn.drawn, 0)
     progress("done", 1.0)

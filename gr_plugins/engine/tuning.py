@@ -92,6 +92,7 @@ VECTOR, LANES = 32, (64, 32)  # templates side by side, with one component and w
 TOLERANCE = 0.05  # rms, of ln L against bilby's
 CHECKED_SAMPLES, CHECKED_AT_ONCE = 64, 16  # the rest are spared while none is off by much
 MOST_REFINEMENTS, REFINEMENT_GAIN = 3, 0.6
+MOST_NOT_MADE = 0.005  # the share of templates that only the exact likelihood can make
 MOST_CORRECTION = 1.2  # rms, of ln L, that weights from the exact likelihood can make up
 
 # The search

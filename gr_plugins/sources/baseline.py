@@ -59,6 +59,11 @@ class Signal:
         """The first harmonic's phase."""
         return self.phase[:, 0]
 
+    @property
+    def failed(self) -> Array:
+        """Which binaries the waveform could not be made for."""
+        return ~np.isfinite(self.envelope.sum((1, 2, 3)) + self.phase.sum((1, 2)))
+
     def ended(self, frequency: Array) -> Signal:
         """With the end made part of the envelope."""
         present = frequency <= self.last_frequency[:, None, None, None]
@@ -67,7 +72,7 @@ class Signal:
     def zeroed(self, binaries: Array) -> Signal:
         envelope, phase = self.envelope.copy(), self.phase.copy()
         envelope[binaries], phase[binaries] = 0, 0
-        return Signal(envelope, phase, np.nan_to_num(self.last_frequency, nan=np.inf))
+        return Signal(envelope, phase, np.where(binaries, np.inf, self.last_frequency))
 
 
 class Baseline(ABC):

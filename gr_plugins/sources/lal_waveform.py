@@ -163,6 +163,7 @@ class BlackHoles(GridBaseline):
         if self._known(settings):
             each = [settings | only for only in modes.values()]
             strain = self._strains(frequency, columns, 0.0, each)
+            _separated(strain.swapaxes(0, 1), modes)
         else:
             phases, transform = fourier_phases(m for _, m in modes)
             turned = [self._strains(frequency, columns, angle, [settings]) for angle in phases]
@@ -250,10 +251,17 @@ class BlackHoles(GridBaseline):
             if int(mode[1]) > 0 or not family.precesses:  # those take only positive m
                 key = ell if by_ell else max(m, 2), m
                 modes.setdefault(key, {"mode_array": []})["mode_array"].append(mode)
-                if m == 1 and self._integrates_angles(settings):  # it would start them at 2f
-                    modes[key]["minimum_frequency"] = self._start(settings) / 2
-        ordered = sorted(modes.items(), key=lambda item: (item[0] != (2, 2), item[0][1]))
-        return dict(ordered) or WHOLE
+        ordered = dict(sorted(modes.items(), key=lambda item: (item[0] != (2, 2), item[0][1])))
+        if (2, 1) in modes and (2, 2) in modes and self._integrates_angles(settings):
+            # Alone, it would start the angles too late. `_separated` takes the other out again.
+            ordered[2, 1]["mode_array"] += ordered[2, 2]["mode_array"]
+        return ordered or WHOLE
+
+    def by_mode(
+        self, frequency: Array, parameters: Columns, settings: Settings, modes: Modes, uniform: bool
+    ) -> Array | None:
+        strain = super().by_mode(frequency, parameters, settings, modes, uniform)
+        return None if strain is None else _separated(strain, modes)
 
     def phase_is_a_factor(self, settings: Settings) -> bool:
         if family := self._known(settings):
@@ -304,6 +312,15 @@ class NeutronStars(BlackHoles):
         if theory.black_holes_only:
             raise InputError(f"{theory.name} is a test of black holes. Use binary_black_hole.")
         super().check(theory, point, settings, uniform=uniform)
+
+
+def _separated(strain: Array, modes: Modes) -> Array:
+    """Subtracts the first part, in place, from any other that was made together with it."""
+    first, *others = (only.get("mode_array", [None]) for only in modes.values())
+    for index, own in enumerate(others, start=1):
+        if first[0] is not None and first[0] in own:
+            strain[index] -= strain[0]
+    return strain
 
 
 def _without_rounding(parameters: Columns) -> Columns:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Array, Columns
 from ...bilby_internals import with_waveform_arguments
+from ...errors import Unsupported
 from ...problem.problem import Problem
 from ...sources.parameters import with_distances
 from .. import tuning
@@ -52,6 +53,26 @@ def corrected(
         samples = complete(likelihood, templates, draws, at, rng)
         ln_ratio[at] = _exact_less_fast(likelihood.problem, samples)
     return replace(draws.reweighted(ln_ratio), ln_correction=ln_ratio)
+
+
+def share_not_made(likelihood: MarginalLikelihood, points: Array, ln_likelihood: Array) -> float:
+    """Of these templates, those that have no weight only because the fast path cannot make them."""
+    blank, problem = np.flatnonzero(np.isinf(ln_likelihood)), likelihood.problem
+    if not len(tried := blank[: tuning.CHECKED_SAMPLES]) or not points.shape[1]:
+        return 0.0
+    columns = likelihood.intrinsic.parameters(points[tried])
+    signal = likelihood.templates.signal(columns, likelihood.filter.nodes, whole=True)
+    given = likelihood.intrinsic.template_arguments(columns)
+    arguments = {k: np.broadcast_to(given.get(k, 0.0), len(tried)) for k in problem.model.arguments}
+    frequency, made = problem.network.frequency_array, 0
+    for row in np.flatnonzero(signal.failed):
+        binary = {key: float(column[row]) for key, column in arguments.items()}
+        strain = problem.model.polarizations(frequency, binary, problem.settings)
+        made += strain is not None and bool(np.isfinite(strain["plus"]).all())
+    share = made / len(tried) * len(blank) / len(points)
+    if share > tuning.MOST_NOT_MADE:
+        raise Unsupported(f"LAL refuses {share:.1%} of the templates on the fast path alone")
+    return share
 
 
 def check_against_exact(problem: Problem, posterior: Columns, refinements: int) -> Check:

@@ -75,8 +75,7 @@ class MatchedFilter:
     def __call__(self, signal: Signal, calibration: Array | None = None) -> Series:
         """`calibration` multiplies each template in each detector, and is given at the nodes."""
         count, nodes = len(signal.phase), len(self.nodes)
-        failed = ~np.isfinite(signal.envelope.sum((1, 2, 3)) + signal.phase.sum((1, 2)))
-        if failed.any():
+        if (failed := signal.failed).any():
             signal = signal.zeroed(failed)
         envelope = signal.envelope.reshape(count, -1, nodes) / STRAIN
         factors = np.empty((count, 0, nodes)) if calibration is None else calibration

@@ -12,6 +12,7 @@ from .matched_filter import Resolution
 from .spectra import Spectra
 
 _CUBIC_ERROR = 0.02  # rms, over the fourth difference of the values at the nodes
+_NEARLY = 0.8
 
 
 def typical_amplitude(templates: Templates, spectra: Spectra, points: Array) -> Array:
@@ -46,7 +47,12 @@ def _envelope_spacing(templates: Templates, spectra: Spectra, points: Array, err
     nodes = spectra.nodes(300)
     weights = nodes * np.interp(nodes, spectra.frequency, spectra.inverse_noise.sum(0))
     envelope = templates.signal(templates.intrinsic.parameters(points), nodes, whole=True).envelope
-    rough = np.abs(np.diff(envelope, 4)) ** 2 @ weights[2:-2]
-    ratio = rough.sum((1, 2)) / (np.abs(envelope) ** 2 @ weights).sum((1, 2))
-    typical = _CUBIC_ERROR * np.sqrt(np.quantile(np.nan_to_num(ratio), 0.75))
-    return np.log(nodes[1] / nodes[0]) * (error / (typical + 1e-30)) ** 0.25
+    power = (np.abs(envelope) ** 2 @ weights).sum((1, 2))
+    # A waveform's own rounding does not shrink with the spacing, so a wide one that serves is kept.
+    for stride in (3, 1):
+        rough = np.abs(np.diff(envelope[..., ::stride], 4)) ** 2 @ weights[::stride][2:-2]
+        ratio = np.nan_to_num(stride * rough.sum((1, 2)) / power)
+        scale = (error / (_CUBIC_ERROR * np.sqrt(np.quantile(ratio, 0.75)) + 1e-30)) ** 0.25
+        if scale > _NEARLY:
+            break
+    return np.log(nodes[stride] / nodes[0]) * scale
