@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -20,6 +21,17 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the public data in ../shared, which the project does not ship")
     return SHARED
+
+
+@pytest.fixture(autouse=True)
+def no_open_data(tmp_path_factory, monkeypatch):
+    """Keeps every test from GWOSC and from the user's cache."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and never listening
+        monkeypatch.setenv("GR_PLUGINS_GWOSC", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("GR_PLUGINS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        monkeypatch.setenv("no_proxy", "127.0.0.1," + os.environ.get("no_proxy", ""))
+        yield
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from bilby_pipe.data_generation import DataGenerationInput
 from bilby_pipe.main import parse_args
 from bilby_pipe.parser import create_parser
+from gwosc_server import GwoscServer, write_strain
 from gwpy.timeseries import TimeSeries, TimeSeriesDict
 from scipy.signal.windows import tukey
 from setups import GRAVITON, SEGMENT, SIGNAL, TIME, network
@@ -184,16 +185,12 @@ def test_a_psd_from_little_data_is_unbiased_and_smooth(tmp_path):
     assert ratio.std() < 0.15
 
 
-def test_open_data_are_fetched_for_the_segment_and_the_psd(monkeypatch):
-    calls = []
-
-    def fetch(*arguments, **_):
-        calls.append(arguments)
-        return white_strain(300)
-
-    monkeypatch.setattr(TimeSeries, "fetch_open_data", fetch)
-    [ifo] = observed_network(["H1"], SEGMENT)
-    assert calls == [("H1", TIME - 6 - 256, TIME + 2)]
+def test_open_data_are_fetched_for_the_segment_and_the_psd(tmp_path):
+    strain = white_strain(300)
+    with GwoscServer() as server:
+        server.add_run("O1", [write_strain(tmp_path, "H1", strain.t0.value, strain.value, 512)])
+        [ifo] = observed_network(["H1"], SEGMENT)
+    assert any(f"start={TIME - 6 - 256:.0f}&stop={TIME + 2:.0f}" in url for url in server.requests)
     assert "256 s" in ifo.meta_data["psd_note"]
 
 

@@ -17,6 +17,7 @@ from bilby_pipe.utils import CALIBRATION_CORRECTION_TYPE_LOOKUP, BilbyPipeError
 
 from ..detectors.network import detector_name, for_detector, interferometer_names
 from ..errors import InputError, blaming
+from ..open_data import find_event
 from ..prior_text.cosmologies import checked_name
 from ..sources import Model, find_model, model_of
 from ..sources.approximants import check_approximant
@@ -154,6 +155,9 @@ def stage_of(ini: Ini) -> Iterator[Any]:
     """
     args = checked_arguments(ini)
     ini.stop_if_refused()
+    if "GW" in str(args.trigger_time).upper():  # bilby_pipe would ask GWOSC on every run
+        with blaming("trigger-time"):
+            args.trigger_time = find_event(args.trigger_time).gps
     args.idx, args.trigger_time, args.outdir = 0, args.trigger_time or 0, "unused"
     args.psd_dict = args.data_dict = args.channel_dict = args.prior_file = args.prior_dict = None
     args.likelihood_type, args.plot_data, args.conda_env = "GravitationalWaveTransient", False, None
