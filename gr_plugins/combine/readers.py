@@ -76,7 +76,7 @@ def read_samples(path: str | Path, table: str | None = None, only: Keys = None) 
             ) from None
 
 
-def _choose(names: list[str], wanted: str | None) -> str:
+def choose(names: list[str], wanted: str | None) -> str:
     if not names:
         raise InputError("there is no table of posterior samples in it. Give a result file.")
     if wanted is None and len(names) == 1:
@@ -115,14 +115,14 @@ def _from_json(data: dict[str, Any], wanted: str | None) -> Table:
     analyses = {k: v for k, v in data.items() if isinstance(v, dict) and "posterior_samples" in v}
     for label, samples in data.get("posterior_samples", {}).items():  # PESummary before 0.6
         analyses[label] = {"posterior_samples": samples}
-    analysis = analyses[_choose(list(analyses), wanted)]
+    analysis = analyses[choose(list(analyses), wanted)]
     samples = analysis["posterior_samples"]
     rows = np.array(samples["samples"], object)
     priors = analysis.get("priors", {}).get("analytic", {})
     return Table(_named_columns(samples["parameter_names"], rows), priors)
 
 
-def _whole(dataset: Any) -> Any:
+def whole(dataset: Any) -> Any:
     if dataset.shape and dataset.shape[0] > MOST_ROWS:
         raise InputError(f"the limit is {MOST_ROWS:,} samples an event. Thin them.")
     return dataset[()]
@@ -154,10 +154,8 @@ def _linked(folder: Path, link: Any) -> Any:
     return h5py.File(path)[link.path]
 
 
-def _from_hdf5(file: Any, wanted: str | None, only: Keys) -> Table:
-    root = file["data"] if "data/posterior" in file else file
-    if isinstance(root.get("posterior"), h5py.Group):
-        return _from_bilby_hdf5(root, only)
+def sample_tables(file: Any) -> dict[str, Any]:
+    """An open HDF5 file's posteriors, by the labels of their analyses."""
     tables = _tables(file, follow_links=True)
     # A metafile has other tables too, such as PSDs, and GWTC-1's files have samples of the prior.
     paths = [path for path in tables if "posterior_samples" in path] or [
@@ -167,19 +165,31 @@ def _from_hdf5(file: Any, wanted: str | None, only: Keys) -> Table:
         "/".join(part for part in path.split("/") if part != "posterior_samples") or path: path
         for path in paths
     }
-    node = tables[labels[_choose(list(labels), wanted)]]
+    return {label: tables[path] for label, path in labels.items()}
+
+
+def columns_of(node: Any) -> dict[str, Any]:
+    """Those of one of the `sample_tables`."""
     if isinstance(node, h5py.Group):
-        columns = _named_columns(node["parameter_names"][()], _whole(node["samples"]))
-    else:
-        rows = _whole(node)
-        fixed = {  # LALInference keeps its fixed parameters as attributes
-            name: np.broadcast_to(value, len(rows))
-            for name, value in node.attrs.items()
-            if _number(value) is not None and not _TABLE_ATTRIBUTE.fullmatch(name)
-        }
-        columns = fixed | {name: rows[name] for name in rows.dtype.names}
+        return _named_columns(node["parameter_names"][()], whole(node["samples"]))
+    rows = whole(node)
+    fixed = {  # LALInference keeps its fixed parameters as attributes
+        name: np.broadcast_to(value, len(rows))
+        for name, value in node.attrs.items()
+        if _number(value) is not None and not _TABLE_ATTRIBUTE.fullmatch(name)
+    }
+    return fixed | {name: rows[name] for name in rows.dtype.names}
+
+
+def _from_hdf5(file: Any, wanted: str | None, only: Keys) -> Table:
+    root = file["data"] if "data/posterior" in file else file
+    if isinstance(root.get("posterior"), h5py.Group):
+        return _from_bilby_hdf5(root, only)
+    tables = sample_tables(file)
+    node = tables[choose(list(tables), wanted)]
     analytic = node.parent.get("priors/analytic")
-    return Table(columns, hdf5_contents(analytic) if isinstance(analytic, h5py.Group) else {})
+    priors = hdf5_contents(analytic) if isinstance(analytic, h5py.Group) else {}
+    return Table(columns_of(node), priors)
 
 
 def _from_bilby_hdf5(root: Any, only: Keys) -> Table:
@@ -189,11 +199,11 @@ def _from_bilby_hdf5(root: Any, only: Keys) -> Table:
         for key in posterior:
             block = posterior[key]
             if key.endswith("_values") and block.dtype.kind in "fiu":
-                columns |= _named_columns(posterior[key[:-6] + "items"][()], _whole(block))
+                columns |= _named_columns(posterior[key[:-6] + "items"][()], whole(block))
         return bilby_table(columns, priors and dict(priors.attrs), root.attrs, None)
     record = root.get(f"meta_data/{KEY}")
     needed = [n for n in posterior if not record or only is None or spelling.key(n) in only]
-    columns = dict.fromkeys(posterior, ()) | {name: _whole(posterior[name]) for name in needed}
+    columns = dict.fromkeys(posterior, ()) | {name: whole(posterior[name]) for name in needed}
     scalars = {key: root[key][()] for key in _EVIDENCES if key in root}
     stored = hdf5_contents(priors) if priors is not None else {}
     if isinstance(stored, bytes):
