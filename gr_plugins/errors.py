@@ -14,12 +14,31 @@ class Unsupported(InputError):
     """The fast path cannot do this analysis, but bilby's exact likelihood can."""
 
 
+class Unusable(InputError):
+    """A real event's data allow no analysis. The message is a clause that says why."""
+
+
 class Doubt(NamedTuple):
     """A reason not to trust a finished run."""
 
     text: str
     refuses: bool = False
     """Whether the results are rejected for it, unless the user accepts them."""
+    detector: str = ""
+    """The one whose data are in doubt."""
+    time: float | None = None
+    """Of a glitch."""
+
+
+class Refused(InputError):
+    """A finished run's results are rejected."""
+
+    def __init__(self, message: str, doubt: Doubt) -> None:
+        super().__init__(message)
+        self.doubt = doubt
+
+    def __reduce__(self) -> tuple[type, tuple[str, Doubt]]:
+        return type(self), (self.args[0], self.doubt)
 
 
 def explain(error: Exception) -> str:

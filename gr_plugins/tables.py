@@ -1,8 +1,10 @@
 """Tables of numbers in text files, as people and spreadsheets save them."""
 
+import csv
 import io
 import re
 import unicodedata
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ import pandas as pd
 
 from .arrays import Array
 from .errors import InputError
-from .files import read_text
+from .files import read_settings, read_text
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
@@ -94,6 +96,45 @@ def _names(header: str, separator: str | None, table: pd.DataFrame) -> list[str]
         names = []
     names = (names + [""] * width)[:width]
     return [name or f"column {index + 1}" for index, name in enumerate(names)]
+
+
+def read_records(
+    path: str | Path, columns: Mapping[str, Collection[str]], needed: Collection[str]
+) -> dict[int, dict[str, str]]:
+    """A table of text by line number, below the first line that names a `needed` column.
+
+    `columns` has each one's spellings, in lower-case letters. Others and empty cells are skipped.
+    """
+    lines = unicodedata.normalize("NFKC", read_settings(path)).split("\n")
+    spellings = {spelling: name for name, known in columns.items() for spelling in known}
+
+    def cells(line: str, separator: str | None) -> list[str]:
+        text = line.replace("\t", " ").strip() if separator is None else line
+        [row] = csv.reader([text], delimiter=separator or " ", skipinitialspace=True)
+        return [cell.strip() for cell in row]
+
+    for first, header in enumerate(lines[:_MOST_TITLE_LINES], start=1):  # noqa: B007
+        plain, separator = re.sub(r" *[(\[].*?[)\]]", "", header.lstrip("#% ")), _separator(header)
+        names = [spellings.get(re.sub("[^a-z]", "", c.lower())) for c in cells(plain, separator)]
+        if any(name in needed for name in names) and (separator or all(names)):
+            break
+    else:
+        raise InputError(f"{path}: no line names a column {' or '.join(needed)}. Add a header.")
+    for name in (name for name in names if name and names.count(name) > 1):
+        raise InputError(f"{path}: two columns give the {name}. Remove one.")
+    records = {}
+    for number, line in enumerate(lines[first:], start=first + 1):
+        row = [] if line.startswith("#") or _UNITS.fullmatch(line) else cells(line, separator)
+        if any(row[len(names) :]):
+            raise InputError(
+                f"{path}: line {number} has more values than the header has names. Quote any "
+                "value that holds the separator."
+            )
+        if record := {name: cell for name, cell in zip(names, row, strict=False) if name and cell}:
+            records[number] = record
+    if not records:
+        raise InputError(f"{path}: there are no rows below the header. Add some.")
+    return records
 
 
 def numbers(column: Any) -> Array:

@@ -8,10 +8,17 @@ from typing import Any
 import click
 
 from ..errors import InputError
+from .options import APPROXIMANT, DATA, THEORIES
 
 
 @click.command()
-@click.argument("ini", type=click.Path(path_type=Path))
+@click.argument("source", metavar="CAMPAIGN")
+@THEORIES
+@DATA
+@APPROXIMANT
+@click.option("--maximum-far", type=float, help="Per year.  [default: 0.001]")
+@click.option("--minimum-detectors", type=int, help="With usable data.  [default: 1]")
+@click.option("--minimum-inspiral-snr", type=float, help="[default: each theory's own]")
 @click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
 @click.option("--seed", type=click.IntRange(0), help="In place of the ini's seed.")
 @click.option("--draws", type=click.IntRange(1), help="In place of the ini's draws.")
@@ -25,18 +32,23 @@ from ..errors import InputError
     type=click.Path(path_type=Path),
     help="Write bilby_pipe jobs into this folder, and run nothing.",
 )
-def campaign(ini: Path, folder: Path | None, **options: Any) -> None:
-    """Analyse and combine the many events of a campaign INI file. Run it again to resume."""
+def campaign(source: str, folder: Path | None, **options: Any) -> None:
+    """Analyse and combine many events. Run it again to resume.
+
+    CAMPAIGN is a catalogue such as GWTC-3, a CSV table of real events, or a campaign's ini file.
+    """
     from ..pipeline.campaign.conduct import campaign, export_campaign
 
     if folder:
-        chosen = {key: options.pop(key) for key in ("seed", "draws", "repeats")}
+        chosen = {
+            key: options.pop(key) for key in ("seed", "draws", "repeats", "theories", "approximant")
+        }
         for name in (name.replace("_", "-") for name, value in options.items() if value):
             raise InputError(f"--{name} has no effect with --export. Remove one.")
-        script = export_campaign(ini, folder, **chosen)
+        script = export_campaign(source, folder, **chosen)
         click.echo(f"sh {quote(str(script))} --submit")
         return
-    outcome = campaign(ini, **options)
+    outcome = campaign(source, **options)
     click.echo(outcome)
     if outcome.failures:
         sys.exit(1)

@@ -1,5 +1,7 @@
 """Options that several subcommands share."""
 
+from pathlib import Path
+
 import click
 
 LEVEL = click.option(
@@ -19,4 +21,12 @@ FAST = click.option(
     "--fast",
     is_flag=True,
     help="Set aside the ini's likelihood-type and sampler, and the lines that serve only them.",
+)
+DATA = click.option(
+    "--data",
+    type=click.Path(path_type=Path),
+    help="A folder with strain files at any depth. Nothing is then downloaded.",
+)
+APPROXIMANT = click.option(
+    "--approximant", help="The waveform.  [default: the ini's, or for black holes IMRPhenomXPHM]"
 )

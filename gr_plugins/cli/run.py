@@ -7,27 +7,33 @@ from typing import Any
 
 import click
 
-from .options import FAST, JSON, LEVEL, THEORIES
+from .options import APPROXIMANT, DATA, FAST, JSON, LEVEL, THEORIES
 
 
 @click.command()
-@click.argument("ini", type=click.Path(path_type=Path))
+@click.argument("event")
 @click.option("--outdir", type=click.Path(path_type=Path), help="In place of the ini's outdir.")
 @click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
 @click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
 @click.option("--accept-residuals", is_flag=True, help="Even if the best fit leaves a glitch.")
+@DATA
+@APPROXIMANT
+@click.option("--table", help="Which of a release file's analyses to follow.")
 @FAST
 @THEORIES
 @LEVEL
 @JSON
-def run(ini: Path, level: float, as_json: bool, **options: Any) -> None:
-    """Analyse the data of a bilby_pipe INI file under GR and under its theory."""
+def run(event: str, level: float, as_json: bool, **options: Any) -> None:
+    """Analyse an EVENT under GR and under a theory.
+
+    EVENT is a name such as GW150914, a GPS time, a PESummary release file or a bilby_pipe ini file.
+    """
     from contextlib import redirect_stdout
 
     from ..pipeline.run import run
 
     with redirect_stdout(sys.stderr):  # bilby's samplers print their progress
-        analysis = run(ini, **options)
+        analysis = run(event, **options)
     click.echo(
         json.dumps(analysis.summary(level), indent=2) if as_json else analysis.describe(level)
     )

@@ -12,11 +12,15 @@ from bilby.gw.detector import InterferometerList, PowerSpectralDensity
 
 from ..arrays import Array
 from ..errors import InputError, blaming
+from ..open_data import files_covering
 from .network import Segment, empty_network, for_detector
 from .psd import psd_from_little_data
 from .strain_files import check_detector, read_strain, unreadable
 
+ROLL_OFF = 0.4
+"""Of the Tukey window at each end of a segment, in seconds."""
 _SHORT_FFT = 4.0
+_HIGHEST_RATE = 4096.0
 _SEGMENT_ADVICE = "Check trigger-time and duration, or leave this detector out."
 _PSD_ADVICE = "Move that stretch with psd-start-time and psd-length, or give a PSD in psd-dict."
 
@@ -56,7 +60,7 @@ def observed_network(
     *,
     psds: Any = None,
     estimation: PsdEstimation = PsdEstimation(),
-    roll_off: float = 0.4,
+    roll_off: float = ROLL_OFF,
     resampling: str = "lal",
     gating: Mapping[str, Any] | None = None,
 ) -> InterferometerList:
@@ -84,7 +88,7 @@ def observed_network(
         spans = [(start, end), *([(start + offset, start + offset + psd_duration)] * estimate)]
         data = _read(source, ifo.name, np.min(spans), np.max(spans))
         with blaming(source):
-            recording = _Recording(data, segment.sampling_frequency, resampling)
+            recording = Recording(data, segment.sampling_frequency, resampling)
             ifo.strain_data.roll_off = roll_off
             ifo.strain_data.set_from_gwpy_timeseries(recording.cut(start, end, gating))
             ifo.meta_data["strain_id"] = recording.identity(segment.trigger_time)
@@ -104,13 +108,15 @@ def _read(source: StrainSource, detector: str, start: float, end: float) -> Any:
     span = np.floor(start + source.shift), np.ceil(end + source.shift)
     if source.files:
         data = read_strain(source.files, detector, channel, source.format, *span)
+    elif source.channel in (None, "GWOSC"):
+        first, last = map(int, span)
+        files = files_covering(detector, first, last, source.options)
+        data = read_strain(files, detector, None, None, first, last)
+        # A file may last an hour. What follows the segment serves a PSD if too little precedes it.
+        data = data.crop(max(first, data.span[0]), min(2 * last - first, data.span[1]))
     else:
         with unreadable(source, channel or detector):
-            if source.channel in (None, "GWOSC"):
-                options = {"sample_rate": 16384, **source.options}
-                data = TimeSeries.fetch_open_data(detector, *span, **options)
-            else:
-                data = TimeSeries.get(channel, *span, **source.options)
+            data = TimeSeries.get(channel, *span, **source.options)
         check_detector(data, detector, source)
     values = _with_gaps_as_nan(data.value.astype(float))
     return TimeSeries(values, t0=data.t0.value - source.shift, dt=data.dt.value)
@@ -131,10 +137,28 @@ def _with_gaps_as_nan(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Recording:
+class Recording:
     data: Any
     rate: float
     resampling: str
+
+    @classmethod
+    def unbroken(
+        cls, files: Sequence[Path], detector: str, time: float, span: tuple[float, float]
+    ) -> Recording | None:
+        """The whole seconds with no gap around this time, within the span, at up to 4 kHz."""
+        data = _read(StrainSource(files), detector, *span)
+        whole = cls(data, min(data.sample_rate.value, _HIGHEST_RATE), "lal")
+        if not whole.covers(time - 1, time + 1):
+            return None
+        first, last = whole.clean_span(time)
+        first, last = np.ceil(max(first, span[0])), np.floor(min(last, span[1]))
+        with blaming(StrainSource(files)):
+            return cls(whole.cut(first, last, None), whole.rate, "lal")
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return float(self.data.span[0]), float(self.data.span[1])
 
     def _index(self, time: float) -> int:
         return int(np.floor((time - self.data.t0.value) * self.data.sample_rate.value))
@@ -195,9 +219,32 @@ class _Recording:
         t0, dt = self.data.t0.value, self.data.dt.value
         return t0 + (bad[after - 1] + 1) * dt, t0 + bad[after] * dt
 
+    def psd_beside(
+        self,
+        time: float,
+        span: tuple[float, float],
+        length: float,
+        roll_off: float,
+        gating: Mapping[str, Any] | None = None,
+    ) -> tuple[PowerSpectralDensity, str]:
+        """From all of the span but the merger, in segments of this length, and how it was made."""
+        # A signal is loudest at its merger. The median shrugs off a long inspiral.
+        sides = (span[0], time - 1.5), (time + 0.5, span[1])
+        spans = [(a, a + np.floor(b - a)) for a, b in sides if np.floor(b - a) >= length]
+        total = sum(b - a for a, b in spans)
+        if total < 4 * length:
+            raise InputError(
+                f"{total:g} s of data beside the signal, up to a gap or the strain's end, are too "
+                "few for a PSD. Give a longer file, another stretch with psd-start-time and "
+                "psd-length, or a PSD in psd-dict."
+            )
+        stretches = [self.cut(*side, gating, for_psd=True).value for side in spans]
+        psd = psd_from_little_data(stretches, self.rate, length, min(roll_off, length / 2))
+        return psd, f"a smoothed median estimate from only {total:g} s of data"
+
 
 def _estimate_psd(
-    recording: _Recording,
+    recording: Recording,
     segment: Segment,
     span: tuple[float, float],
     settings: PsdEstimation,
@@ -220,16 +267,6 @@ def _estimate_psd(
     reach = span[1] - span[0]
     first, last = max(first, span[0]), min(last, segment.trigger_time + reach)
     length = min(duration, _SHORT_FFT)
-    # Leave out the merger, where a signal is loudest. The median shrugs off a long inspiral.
-    sides = (first, segment.trigger_time - 1.5), (segment.trigger_time + 0.5, last)
-    spans = [(a, a + np.floor(b - a)) for a, b in sides if np.floor(b - a) >= length]
-    total = sum(b - a for a, b in spans)
-    if total < 4 * length:
-        raise InputError(
-            f"{total:g} s of data beside the signal, up to a gap or the strain's end, are too few "
-            "for a PSD. Give a longer file, another stretch with psd-start-time and psd-length, "
-            "or a PSD in psd-dict."
-        )
-    stretches = [recording.cut(*side, settings.gating, for_psd=True).value for side in spans]
-    psd = psd_from_little_data(stretches, recording.rate, length, min(roll_off, length / 2))
-    return psd, f"a smoothed median estimate from only {total:g} s of data"
+    return recording.psd_beside(
+        segment.trigger_time, (first, last), length, roll_off, settings.gating
+    )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.sampling.outside import OutsideFit
-from ..errors import Doubt, InputError, unless_it_fails
+from ..errors import Doubt, Refused, unless_it_fails
 from ..problem.problem import Problem
 from ..results.stored import Hypothesis
 from ..sources.marginalisation import probe_draws, probe_frequencies
@@ -32,7 +32,7 @@ def failed_checks(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis])
         # In simulated noise a misfit can only be the injection's, which may be what is studied.
         simulated = all(ifo.meta_data.get("simulated") for ifo in network)
         for doubt in misfits([problem.exact for problem in problems], posteriors):
-            yield Doubt(doubt.text, doubt.refuses and not simulated)
+            yield doubt._replace(refuses=doubt.refuses and not simulated)
 
     def segment() -> Iterator[Doubt]:
         on_purpose = any(ifo.meta_data.get("injection_wraps") for ifo in network)
@@ -52,7 +52,7 @@ def refuse(doubts: Sequence[Doubt], remedy: str, set_aside: Callable[[], object]
     for doubt in doubts:
         if doubt.refuses:
             where = f" The results are in {kept}." if (kept := set_aside()) else ""
-            raise InputError(f"{doubt.text}{where} To accept them anyway, {remedy}.")
+            raise Refused(f"{doubt.text}{where} To accept them anyway, {remedy}.", doubt)
 
 
 def cautions(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> list[str]:

@@ -47,17 +47,21 @@ def misfits(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> Iterator[D
     for row, ifo in enumerate(likelihoods[best].interferometers):
         residual, power = residuals[row], fit.residual_power[row]
         if residual.max() > _LOUDEST * np.sqrt(max(power, 1)):
+            time = float(fit.start_time + residual.argmax() / rate)
             yield Doubt(
                 f"the best fit leaves a {residual.max():.0f}σ transient in {ifo.name} at GPS "
-                f"{fit.start_time + residual.argmax() / rate:.2f}: a glitch, or a signal that the "
-                "priors exclude. Gate it, move the segment or widen the priors.",
+                f"{time:.2f}: a glitch, or a signal that the priors exclude. Gate it, move the "
+                "segment or widen the priors.",
                 refuses=True,
+                detector=ifo.name,
+                time=time,
             )
         elif power > limits[row]:
             yield Doubt(
                 f"the best fit leaves {power:.2g} times the power in {ifo.name} that its PSD "
                 "predicts. Check the PSD and the priors, and look for a glitch.",
                 refuses=True,
+                detector=ifo.name,
             )
         else:
             found = sorted(_wrong_bands(fit, row, ifo), key=lambda pair: (pair[1].refuses, pair[0]))
@@ -84,4 +88,4 @@ def _wrong_bands(fit: BestFit, row: int, ifo: Interferometer) -> Iterator[tuple[
                 f"in {ifo.name} that its PSD predicts. Check that the PSD is of these data."
             )
             # A PSD that is too high in one octave only discards it, as after a noisy spell.
-            yield excess / chance, Doubt(text, refuses=power > 1 or band is whole)
+            yield excess / chance, Doubt(text, power > 1 or band is whole, ifo.name)

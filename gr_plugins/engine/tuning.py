@@ -132,6 +132,9 @@ AGAIN_NEW_TEMPLATES, AGAIN_NEW_ANGLES = 0.5, 0.6
 SMALLEST_VOLUMES = 1e-4, 1e-6
 """Of the angles' prior, that a signal within the priors fills: in two detectors, and in more."""
 
+# A survey
+SURVEYS, SURVEY_SAMPLES, SURVEY_DRAWS = 4, 40, 200  # its most rounds, what is enough, what it gives
+
 # A warm start from GR's posterior
 WARM_SAMPLES = 1000  # at least
 WARM_REACH = 1.5  # standard deviations, since the deviation need not peak at GR
@@ -150,7 +153,7 @@ FIT_SAMPLES, SAMPLES_A_GAUSSIAN = 40, 8  # effective, for each dimension
 FEWEST_TO_FIT, MOST_GAUSSIANS, EM_STEPS = 50, 32, 15
 FLOORS = 0.03, 0.02, 0.5  # then the Fisher approximation, and the mixture
 DEVIATION_FLOORS = 0.03, 0.02, 0.1, 0.35, 0.05, 0.06
-"""Then with histograms of the deviation: the posterior's, that of its tails too, and the prior's."""
+"""Then with the deviation's histograms: of the posterior, of its tails too, and of the prior."""
 DEVIATION_CELLS = 48
 HEAVY_POINTS, HEAVY_FLOOR = 24, 0.12
 MIRROR_FLOOR, MOST_FLOORS = 0.12, 0.8

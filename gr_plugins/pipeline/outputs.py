@@ -79,15 +79,7 @@ class Outputs:
         return [*(path for stem in stems for path in _described_in(stem)), *dict.fromkeys(results)]
 
     def _move(self, paths: list[Path], name: str) -> Path | None:
-        """Moves those that exist to a new folder under `name`."""
-        if self._outdir is None or not (present := [path for path in paths if path.exists()]):
-            return None
-        (parent := self._outdir / name).mkdir(exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%S_"), dir=parent))
-        folder.chmod(parent.stat().st_mode)
-        for path in present:
-            path.rename(folder / path.name)
-        return folder
+        return self._outdir and set_aside(paths, self._outdir / name)
 
     def reject(self) -> Path | None:
         """Moves what has been written to where no one will take it for a sound result."""
@@ -113,6 +105,18 @@ class Outputs:
         if summary:
             write_text(last, summary + "\n")
         return (*self.results, page, last)
+
+
+def set_aside(paths: list[Path], parent: Path) -> Path | None:
+    """Moves those that exist to a new folder in `parent`."""
+    if not (present := [path for path in paths if path.exists()]):
+        return None
+    parent.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%dT%H%M%S_"), dir=parent))
+    folder.chmod(parent.stat().st_mode)
+    for path in present:
+        path.rename(folder / path.name)
+    return folder
 
 
 def _described_in(stem: Path) -> list[Path]:

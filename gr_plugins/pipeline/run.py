@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,7 @@ from ..theories.registry import TheoryLike
 from .analysis import Analysis, execute, models_of, plan_jobs
 from .data import network_of
 from .display import quiet_bilby
+from .events.running import is_event, run_event
 from .hypothesis import Job
 from .ini import Ini, read_ini
 from .ini_functions import check_conversion, generation_in
@@ -71,6 +72,7 @@ def prepared(
     *,
     fast: bool = False,
     announce: Callable[[str], None] = lambda message: None,
+    changes: Mapping[str, str] | None = None,
 ) -> Iterator[Prepared]:
     """The ini's cosmology is bilby's current one while this is open.
 
@@ -79,7 +81,9 @@ def prepared(
     text = read_settings(ini)
     with quiet_bilby(), keeping_cosmology():
         with blaming(ini), as_input_errors():
-            plan = _prepare(read_ini(Path(ini), text, fast=fast), seed, cpus, theories, announce)
+            plan = _prepare(
+                read_ini(Path(ini), text, changes, fast=fast), seed, cpus, theories, announce
+            )
         yield plan
 
 
@@ -134,33 +138,62 @@ def _prepare(
 
 
 def run(
-    ini: str | Path,
+    ini: str | Path | float,
     *,
     theories: Sequence[TheoryLike] | None = None,
     outdir: str | Path | None = None,
     seed: int | None = None,
     cpus: int | None = None,
     fast: bool = False,
+    data: str | Path | None = None,
+    approximant: str | None = None,
+    table: str | None = None,
     accept_residuals: bool = False,
     progress: bool = True,
 ) -> Analysis:
-    """Analyse the ini file's data under GR and under its theory, and write the results.
+    """Analyse one event under GR and under a theory, and write the results.
 
-    The keywords take the place of the ini's theory, outdir, sampling-seed and request-cpus.
-    `fast` sets aside its likelihood-type and sampler, and the lines that serve only them.
+    `ini` is an ini file, or an event's name, GPS time or PESummary release file, for which one is
+    written. The strain then comes from the folder `data`, or else from GWOSC, and `table` chooses
+    among a release's analyses. Other keywords take the place of the ini's theory, outdir,
+    sampling-seed, request-cpus and waveform-approximant. `fast` sets aside its likelihood-type and
+    sampler, and the lines that serve only them.
     """
+    source = ini if isinstance(ini, Path) else str(ini)
 
     def announce(message: str) -> None:
         if progress:
             print(message, file=sys.stderr, flush=True)
 
-    with prepared(ini, seed, cpus, theories, fast=fast, announce=announce) as plan:
-        args = plan.ini.args
-        outdir = args.outdir if outdir is None else outdir
-        return execute(
-            *(plan.jobs, args.label, plan.notes, outdir, plan.injection),
-            *(progress, accept_residuals, plan.finish),
+    def run_ini(path: str | Path, tested: Any, folder: Any, notes: Sequence[str] = ()) -> Analysis:
+        changes = {}
+        if approximant and not is_event(source):
+            changes = {"waveform-approximant": approximant}
+            notes = [f"the waveform is {approximant}, in place of the ini's."]
+        with prepared(
+            path, seed, cpus, tested, fast=fast, announce=announce, changes=changes
+        ) as plan:
+            label, notes = plan.ini.args.label, [*notes, *plan.notes]
+            folder = plan.ini.args.outdir if folder is None else folder
+            return execute(
+                plan.jobs,
+                label,
+                notes,
+                folder,
+                plan.injection,
+                progress,
+                accept_residuals,
+                plan.finish,
+            )
+
+    if is_event(source):
+        cpus = cpus or os.process_cpu_count()
+        return run_event(
+            source, run_ini, announce, theories, outdir, data, approximant, table, progress
         )
+    for option in (name for name, value in {"data": data, "table": table}.items() if value):
+        raise InputError(f"{ini}: --{option} has no effect on an ini file. Remove it.")
+    return run_ini(source, theories, outdir)
 
 
 @contextmanager

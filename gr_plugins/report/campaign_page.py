@@ -1,5 +1,6 @@
 """The page of a campaign."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..combine import Combination
+from ..theories.registry import GR
 from . import combination_page
 from .campaign_cautions import cautioned_events, results_by_versions
 from .campaign_plots import bias_picture, results_picture
@@ -38,7 +40,14 @@ class Combined:
 
 def report_files(outdir: Path) -> list[Path]:
     figures = [figure_files(outdir / "figures" / f"{name}.png") for name in ("results", "bias")]
-    return [outdir / "report.html", *figures[0], *figures[1], *report_names(_loudest(outdir))]
+    catalogue = [
+        *outdir.glob("figures/bounds_*.p[dn][fg]"),
+        *outdir.glob("figures/violins.p[dn][fg]"),
+    ]
+    return [
+        *(outdir / "report.html", *figures[0], *figures[1], *catalogue),
+        *report_names(_loudest(outdir)),
+    ]
 
 
 def _loudest(outdir: Path) -> Path:
@@ -47,12 +56,18 @@ def _loudest(outdir: Path) -> Path:
 
 def conclusion(table: pd.DataFrame, combined: list[Combined]) -> str:
     events = table.drop_duplicates("event")
-    done = int((events["status"] == "finished").sum())
+    tested = table[(table["theory"] != GR) | (table["theory"].nunique() == 1)]
+    done = tested.loc[tested["status"] == "finished", "event"].nunique()
     start = f"{done:,} of {len(events):,} events finished"
     if doubted := len(cautioned_events(table)):
         start += f" ({doubted:,} with cautions)"
-    if len(combined) == 1 and combined[0].combination:
-        return f"{start}, and {combination_page.conclusion(combined[0].combination)}"
+    made = [entry.combination for entry in combined if entry.combination]
+    if "set_up" in table and made:
+        return _catalogue_conclusion(
+            made, start, len(events) - done - (events["status"] == "failed").sum()
+        )
+    if len(combined) == 1 and made:
+        return f"{start}, and {combination_page.conclusion(made[0])}"
     if "ln_bayes_factor_vs_gr" not in table:
         return f"{start}."
     factors = table["ln_bayes_factor_vs_gr"].dropna()
@@ -60,6 +75,25 @@ def conclusion(table: pd.DataFrame, combined: list[Combined]) -> str:
         f"{start}, and of their {len(factors):,} tests {(factors > 3).sum():,} strongly favour a "
         f"theory over GR (ln B above 3) and {(factors < -3).sum():,} strongly favour GR."
     )
+
+
+def _catalogue_conclusion(made: list[Combination], count: str, absent: int) -> str:
+    """The bound comes first: the graviton's, if it was tested, and any that favours a deviation."""
+
+    def favoured(each: Combination) -> bool:
+        methods = each.common, each.hierarchical, each.independent
+        factors = [method.ln_bayes_factor for method in methods if method]
+        return any((f.value or 0) > 3 and f.kind != "upper limit" for f in factors)
+
+    first = next((each for each in made if each.parameter.name == "lambda_g"), made[0])
+    leading = [first, *(each for each in made if favoured(each) and each is not first)]
+    sentences = [combination_page.conclusion(each) for each in leading]
+    if len(made) > len(leading):
+        sentences.append(f"no other of the {len(made)} tests has ln B above 3 against GR.")
+    sentences.append(
+        count + f", and {absent:,} {'was' if absent == 1 else 'were'} left out" * bool(absent) + "."
+    )
+    return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)
 
 
 def write_campaign_page(
@@ -72,15 +106,23 @@ def write_campaign_page(
     cautions: tuple[str, ...],
     notes: list[str],
     loudest: Run | None,
+    catalogue: Sequence[Section] = (),
 ) -> Path:
-    """Each combination also gets its own files."""
+    """Each combination also gets its own files. `catalogue` has the sections of real events."""
     done, failed = table[table["status"] == "finished"], table[table["status"] == "failed"]
     causes = failed.drop_duplicates("event")[["event", "error"]]
     sections = [
         Section("Failed events", _table(causes, ("Event", "Cause"))),
         Section("Cautions", _cautions(done)),
+        *catalogue,
         *_combinations(combined, outdir, command),
     ]
+    if catalogue and len(done):
+        sections += [
+            Section("Each event", _event_table(done)),
+            Section("Checks", _checks(done)),
+            Section("Prior edges", _edges(done)),
+        ]
     if loudest:
         figures, stem = outdir / "figures", _loudest(outdir)
         events: list[Any] = [*results_picture(done, figures / "results.png"), *_event_table(done)]
@@ -97,7 +139,8 @@ def write_campaign_page(
             Section("Checks", _checks(done)),
             Section("Prior edges", _edges(done)),
         ]
-    listings = [Listing("The command", command), Listing("The campaign's ini file", ini)]
+    listings = [Listing("The command", command)]
+    listings += [Listing("The campaign's ini file", ini)] * ("\n" in ini)
     if loudest:
         listings.append(Listing("The loudest event's", loudest.hypotheses[0].record["ini"]))
     made = pd.DataFrame(list(results_by_versions(done).items()))

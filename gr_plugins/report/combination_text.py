@@ -10,6 +10,7 @@ from ..combine import Combination
 from ..combine.figures import Interval
 from ..results.deviation import not_bounded
 from .page import Table
+from .text import in_other_units
 
 _MOST_EVENT_ROWS = 15
 
@@ -31,6 +32,7 @@ def limit_line(combination: Combination, interval: Interval | None) -> str:
     parameter = combination.parameter
     side = ">" if parameter.exponent < 0 or combination.catalogue.prior.high <= 0 else "<"
     value = f"{interval.limit:.3g} ± {interval.errors['limit']:.1g} {parameter.unit}".strip()
+    value += in_other_units(parameter.name, interval.limit)
     return f"\n{parameter.name} {side} {value} at {100 * combination.level:g}%"
 
 

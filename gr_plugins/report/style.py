@@ -56,10 +56,14 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def value_label(parameter: Parameter) -> str:
+    label = f"${parameter.latex}$" if parameter.latex else plain(parameter.name)
+    return f"{label} / {plain(parameter.unit)}" if parameter.unit else label
+
+
 def axis_label(parameter: Parameter) -> str:
     """A parameter whose GR value is infinite is shown by its logarithm."""
-    label = f"${parameter.latex}$" if parameter.latex else plain(parameter.name)
-    label += f" / {plain(parameter.unit)}" if parameter.unit else ""
+    label = value_label(parameter)
     return rf"$\log_{{10}}$({label})" if parameter.exponent < 0 else label
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..results.deviation import Bound
 from ..results.stored import Hypothesis
+from ..theories.dispersion import PLANCK_TIMES_C
 
 
 def verdict(ln_bayes_factor: float, alternative: str) -> str:
@@ -18,6 +19,11 @@ def verdict(ln_bayes_factor: float, alternative: str) -> str:
     return f"the data {degree} favour {' over '.join(pair)}"
 
 
+def in_other_units(parameter: str, limit: float) -> str:
+    """The field quotes the graviton's limit as a mass."""
+    return f" (m_g < {PLANCK_TIMES_C / limit:.3g} eV)" if parameter == "lambda_g" else ""
+
+
 def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
     """A one-sided limit where there is one, unless that is not wanted."""
     if bound.open_ends:
@@ -28,6 +34,8 @@ def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
     if as_limit and bound.limit is not None:
         value = f"{'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
     quantity = f"{bound.parameter} {value} {bound.unit}".rstrip()
+    if as_limit and bound.limit is not None:
+        quantity += in_other_units(bound.parameter, bound.limit)
     return f"{quantity} at {100 * bound.level:g}% under the prior {bound.prior}"
 
 
@@ -111,6 +119,9 @@ def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[st
 
 
 def theory_table(hypotheses: Sequence[Hypothesis], level: float) -> list[str]:
-    rows = theory_rows(hypotheses, level)
+    return aligned(theory_rows(hypotheses, level))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in rows]

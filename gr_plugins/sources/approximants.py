@@ -53,6 +53,14 @@ def approximant_name(name: str) -> str:
     return next((known for known in _approximants() if known.lower() == name.lower()), name)
 
 
+def precesses(name: str) -> bool:
+    """Whether it takes tilted spins."""
+    support = lalsimulation.SimInspiralGetSpinSupportFromApproximant(
+        lalsimulation.GetApproximantFromString(name)
+    )
+    return support == lalsimulation.SIM_INSPIRAL_PRECESSINGSPIN
+
+
 @cache
 def check_approximant(name: str) -> None:
     if name not in (known := _approximants()):

@@ -147,6 +147,8 @@ class Theory:
     needs_lal: bool = False
     """True if only `lal_parameters` can apply the theory."""
     black_holes_only: bool = False
+    least_inspiral_snr: float = 0
+    """A catalogue's events with less are left out of this test."""
 
     @property
     def parts(self) -> tuple[Theory, ...]:

@@ -33,6 +33,7 @@ class Combined(Theory):
         if len({parameter.name for parameter in self.parameters}) < len(self.parameters):
             raise InputError(f"the parts of {self.name} share a parameter. Leave one of them out.")
         self.uses_sky = any(part.uses_sky for part in parts)
+        self.least_inspiral_snr = max(part.least_inspiral_snr for part in parts)
         self.units = {name: unit for part in parts for name, unit in part.units.items()}
 
     @property

@@ -55,6 +55,7 @@ class InspiralCoefficient(PhenomCoefficient):
     """A change to one post-Newtonian coefficient of the inspiral phase."""
 
     black_holes_only = False
+    least_inspiral_snr = 6  # the collaboration's rule
 
     def __init__(self, suffix: str, reach: float, coefficient: Callable[[Values], Values]) -> None:
         label = suffix.replace("minus", "-")

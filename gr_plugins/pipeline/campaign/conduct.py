@@ -1,13 +1,13 @@
 """A campaign from top to bottom: plan, run what is left, combine, report."""
 
 import json
+import shlex
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
 import pandas as pd
@@ -21,15 +21,21 @@ from ...files import locked, read_settings, write_text
 from ...priors import as_prior
 from ...report.campaign_cautions import cautioned_events, cautions_of, results_by_versions
 from ...report.campaign_page import Combined, conclusion, report_files, write_campaign_page
+from ...report.catalogue_page import bound_table, catalogue_sections, left_out
 from ...report.combination_page import remove_combination
+from ...report.text import aligned
 from ...results.stored import versions
 from ...theories.registry import GR
 from ..display import quiet_bilby
+from ..events.naming import names_a_catalogue
 from ..export import export
+from ..ini import plain_key
 from ..stage import keeping_cosmology
+from .catalogue import plan_catalogue, rules
 from .cluster import Cluster, outcomes
 from .plan import Event, plan_events
 from .progress import Countdown
+from .results import result_path
 from .settings import Settings, parse_settings
 from .stamps import versions_text
 from .table import Row, as_table, write_table
@@ -39,10 +45,12 @@ from .work import (
     finished,
     outdated_code,
     reopened,
-    result_path,
     sampled_by,
     write_analysis,
 )
+
+_NUMBERS = "seed", "draws", "repeats"
+_MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,15 @@ class Campaign:
             "events_with_cautions": cautioned_events(self.table),
             "conclusion": conclusion(self.table, self.combined),
             "failures": self.failures,
+            "left_out": [
+                {"event": event, "theories": theories, "reason": reason}
+                for event, theories, reason in left_out(self.table)
+            ],
+            "combinations": {
+                each.title: each.combination.as_json().get("common")
+                for each in self.combined
+                if each.combination
+            },
             "notes": _notes(self.combined),
             "results_by_versions": results_by_versions(self.table),
         }
@@ -87,15 +104,25 @@ class Campaign:
             causes.setdefault(error, []).append(name)
         failures = [
             f"Failed: {names[0]}{f' and {len(names) - 1:,} more' * (len(names) > 1)}: {error}"
-            for error, names in list(causes.items())[:10]
+            for error, names in list(causes.items())[:_MOST_LISTED]
         ]
+        absent = [f"Left out: {event}, as {why}." for event, _, why in left_out(self.table)]
+        if len(absent) > _MOST_LISTED:
+            absent[_MOST_LISTED:] = [f"The page lists {len(absent) - _MOST_LISTED} more."]
+        bounds = bound_table(_made(self.combined) if "set_up" in self.table else [])
         paragraphs = [
             [f"Caution: {caution}" for caution in self.cautions],
             [conclusion(self.table, self.combined)],
+            aligned([bounds.headers, *bounds.rows]) * (len(bounds.rows) > 1),
+            absent,
             [*failures, *(f"Note: {note}" for note in _notes(self.combined))],
             [f"Wrote {path}" for path in self.files],
         ]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _made(combined: list[Combined]) -> list[tuple[str, Combination]]:
+    return [(each.theory, each.combination) for each in combined if each.combination]
 
 
 def _notes(combined: list[Combined]) -> list[str]:
@@ -106,10 +133,21 @@ def _cautions(table: pd.DataFrame) -> tuple[str, ...]:
     return tuple(cautions_of(table, versions_text(versions())))
 
 
-def _read(ini: str | Path, **options: int | None) -> Settings:
-    text = read_settings(ini)
+def _read(ini: str | Path, **options: Any) -> Settings:
+    """A catalogue is a campaign with no file of its own."""
+    if theories := options.get("theories"):
+        names = [theories] if isinstance(theories, str) else theories
+        if not all(isinstance(name, str) for name in names):
+            raise InputError("workers find theories by name. Install yours as a plugin.")
+        options["theories"] = ", ".join(names)
+    path = Path(ini)
+    if names_a_catalogue(str(ini)):
+        path, text, options["catalogue"] = Path(path.name), "[campaign]", str(ini)
+        options["label"] = path.stem if Path(ini).is_file() else path.name
+    else:
+        text = read_settings(ini)
     with blaming(ini):
-        settings = parse_settings(Path(ini), text, options)
+        settings = parse_settings(path, text, options)
         as_prior(settings.options.combined_prior)
     return settings
 
@@ -118,6 +156,12 @@ def campaign(
     ini: str | Path,
     *,
     outdir: str | Path | None = None,
+    theories: Sequence[str] | None = None,
+    data: str | Path | None = None,
+    approximant: str | None = None,
+    maximum_far: float | None = None,
+    minimum_detectors: int | None = None,
+    minimum_inspiral_snr: float | None = None,
     seed: int | None = None,
     draws: int | None = None,
     repeats: int | None = None,
@@ -128,18 +172,28 @@ def campaign(
 ) -> Campaign:
     """Run the events of a campaign that have not finished, combine them and write the report.
 
-    The keywords take the place of the ini's. Workers are new processes, so a script calls this
-    under ``if __name__ == "__main__":``.
+    `ini` is a campaign's ini file, a catalogue's name or a table of real events. The keywords take
+    the place of the ini's. Workers are new processes, so a script calls this under
+    ``if __name__ == "__main__":``.
     """
-    settings = _read(ini, seed=seed, draws=draws, repeats=repeats)
+    given = {
+        **{"theories": theories, "data": data, "approximant": approximant},
+        **{"maximum_far": maximum_far, "minimum_detectors": minimum_detectors},
+        "minimum_inspiral_snr": minimum_inspiral_snr,
+    }
+    settings = _read(ini, seed=seed, draws=draws, repeats=repeats, **given)
     outdir = Path(outdir or settings.options.outdir or settings.label)
-    with blaming(ini), quiet_bilby():
+    with nullcontext() if names_a_catalogue(str(ini)) else blaming(ini), quiet_bilby():
         cluster = Cluster(settings.cluster, workers, scheduler)
-        events = plan_events(settings, outdir.absolute())
+        if settings.options.catalogue:
+            events = plan_catalogue(settings, outdir.absolute(), progress)
+        else:
+            events = plan_events(settings, outdir.absolute())
     outdir.mkdir(parents=True, exist_ok=True)
     busy = f"{outdir}: another campaign is running here. Wait for it, or choose another outdir."
     with locked(outdir / ".campaign.lock", busy):
-        events = never_mixed(events, settings.options.combine)
+        if not settings.options.catalogue:
+            events = never_mixed(events, settings.options.combine)
         _remove_summaries(outdir)
         ended = run_events(events, cluster, outdir, progress)
         table = as_table([row for e in events for row in _rows(e, ended[e.name], outdir)])
@@ -147,7 +201,9 @@ def campaign(
         failures = {e.name: error for e in events if (error := ended[e.name].error)}
         with threadpool_limits(1), quiet_bilby():
             combined = list(_combinations(settings, events, ended, table, without_failed))
-            files.append(_report(settings, events, table, combined, outdir))
+            files.append(
+                _report(settings, _command(ini, settings, given), events, table, combined, outdir)
+            )
         files.append(outdir / "summary.json")
         outcome = Campaign(_cautions(table), table, failures, combined, outdir, tuple(files))
         write_text(files[-1], json.dumps(outcome.summary(), indent=1) + "\n")
@@ -219,8 +275,9 @@ def _rows(event: Event, outcome: Outcome, outdir: Path) -> Iterator[Row]:
     for row in outcome.rows or [{"theory": theory} for theory in event.theories]:
         path = result_path(event, row["theory"]).relative_to(outdir.absolute())
         start = {"event": event.name, "group": event.group, **varied, "theory": row["theory"]}
-        result = "" if outcome.error else path.as_posix()
-        yield {**start, "status": status, **row, "result": result, "error": outcome.error}
+        result = "" if outcome.error or "status" in row else path.as_posix()
+        error = row.get("error", outcome.error)
+        yield {**start, "status": status, **row, "result": result, "error": error}
 
 
 def _combinations(
@@ -242,8 +299,12 @@ def _combinations(
             for row in ended[event.name].rows:
                 for key in (key for key in row if key.startswith("parameter")):
                     sampled.setdefault((row["theory"], row[key]), []).append(event)
-        for (theory, parameter), used in sampled.items():
+        order = members[0].theories.index
+        for (theory, parameter), used in sorted(
+            sampled.items(), key=lambda each: order(each[0][0])
+        ):
             rows = by_group.get_group(group)
+            rows = rows[rows["event"].isin([event.name for event in used])]
             cautions = _cautions(rows[rows["theory"].isin([GR, theory])])
             entry = Combined(group, theory, parameter, None, "", cautions)
             if failed and not without_failed:
@@ -274,18 +335,28 @@ def _combine(settings: Settings, entry: Combined, used: list[Event], failed: lis
     return replace(entry, combination=replace(found, notes=(*found.notes, note)), note=note)
 
 
+def _command(ini: str | Path, settings: Settings, given: dict[str, Any]) -> str:
+    words = ["gr-plugins", "campaign", str(ini)]
+    for key in (*(key for key, value in given.items() if value is not None), *_NUMBERS):
+        if (value := getattr(settings.options, key)) is not None:
+            words += [f"--{plain_key(key)}", ",".join(value) if key == "theories" else str(value)]
+    return shlex.join(words)
+
+
 def _report(
     settings: Settings,
+    command: str,
     events: list[Event],
     table: pd.DataFrame,
     combined: list[Combined],
     outdir: Path,
 ) -> Path:
-    command = f"gr-plugins campaign {quote(str(settings.path))}"
-    for key in ("seed", "draws", "repeats"):
-        command += "" if (value := getattr(settings.options, key)) is None else f" --{key} {value}"
     doubts = _cautions(table), _notes(combined)
     arguments = settings.label, table, combined, outdir, command, settings.text, *doubts
+    if settings.options.catalogue:
+        tests = [(theory.name, rule) for theory, rule in rules(settings)]
+        first = catalogue_sections(table, _made(combined), tests, outdir / "figures")
+        return write_campaign_page(*arguments, None, first)
     if not (table["status"] == "finished").any():
         return write_campaign_page(*arguments, None)
     loudest = table["event"][table["ln_bayes_factor_vs_noise"].idxmax()]
@@ -293,9 +364,14 @@ def _report(
         return write_campaign_page(*arguments, run)
 
 
-def export_campaign(ini: str | Path, folder: str | Path, **options: int | None) -> Path:
+def export_campaign(ini: str | Path, folder: str | Path, **options: Any) -> Path:
     """Writes each hypothesis as a bilby_pipe job, and returns a script that builds them all."""
     settings, folder = _read(ini, **options), Path(folder)
+    if settings.options.catalogue:
+        raise InputError(
+            f"{ini}: a catalogue's events are set up as they run. Use --scheduler, or give "
+            "gr-plugins export each event's analysis.ini."
+        )
     lines = ["set -e", 'cd "$(dirname "$0")"']
     with tempfile.TemporaryDirectory() as scratch:
         with blaming(ini), quiet_bilby():

@@ -19,7 +19,9 @@ from ...priors import prior_entries
 from ...sources import find_model
 from ...theories.registry import GR
 from ..analysis import models_of
+from ..events.set_up import Request
 from ..ini import Ini, ini_keys, locate, parse_ini, plain_key
+from .selection import Selection
 from .settings import Lines, Options, Settings
 from .sources import Population, Source, population_priors, table_sources
 from .stamps import plain_signature, signatures_of
@@ -54,6 +56,11 @@ class Event:
     """Changes with any input that would change the results."""
     keeps_format_1: bool = True
     """Whether results of release 0.1.0 may stand, though other packages are installed."""
+    request: Request | None = None
+    """For a catalogue's event, which its worker sets up."""
+    selection: Selection | None = None
+    left_out: str = ""
+    """Why no test takes it, if that is known beforehand."""
 
     @property
     def all_signatures(self) -> Lines:
@@ -80,7 +87,7 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
     size *= len(analyses) * (options.draws or len(sources) or 1) * (options.repeats or 1)
     if not 0 < size <= MOST_EVENTS:
         raise InputError(f"there are {size:,} events. Give between 1 and {MOST_EVENTS:,}.")
-    digest, sign = cache(_digest), cache(plain_signature)
+    digest, sign = cache(digest_of), cache(plain_signature)
 
     @cache
     def base_of(name: str, changes: tuple[tuple[str, str], ...]) -> _Base:
@@ -103,12 +110,14 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
             name = "_".join(filter(None, (analysis, group, suffix))) or "event"
             if name.lower() in events:
                 raise InputError(f"two events would be named {name}. Remove or rename one.")
+            seeds = seeds_of(options.seed, name)
             event = Event(
                 name=name,
                 group=group,
                 varied=point,
                 folder=outdir / "events" / name,
-                settings=base.settings | _seeds(options.seed, name, base),
+                settings=base.settings
+                | {k: v for k, v in seeds.items() if k not in base.kept_seeds},
                 priors=base.priors | priors,
                 source=source,
                 theories=base.theories,
@@ -117,11 +126,12 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
                 accept_residuals=options.accept_residuals,
                 signatures=signatures_of(base.theories, base.injected, source, sign),
             )
-            events[name.lower()] = replace(event, stamp=_stamp(event, digest))
+            parts = event.settings, event.priors, source and asdict(source), event.theories
+            events[name.lower()] = replace(event, stamp=stamp_of(parts, digest))
     return list(events.values())
 
 
-def _safe(text: str) -> str:
+def safe_name(text: str) -> str:
     """A name that bilby_pipe takes as a label, and a file system as a folder."""
     name = re.sub(r"(?<=\d)\.(?=\d)", "p", text).replace("e+", "e")
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")
@@ -139,7 +149,7 @@ def _points(grids: dict[str, dict[str, list[str]]]) -> list[tuple[str, Lines]]:
             # A named grid's single values are what its name stands for.
             named = [f"{k}-{v}" for k, v in point.items() if len(axes[k]) > 1 or not title]
             name = "_".join([title, *named])
-            points.append((_safe(name) if title or point else "", point))
+            points.append((safe_name(name) if title or point else "", point))
     return points
 
 
@@ -158,19 +168,24 @@ def _analyses(settings: Settings) -> dict[str, tuple[Path | None, Lines]]:
     for name, lines in settings.events.items():
         [path, *_] = [*found(lines.get("analysis")), base]
         named.append((name, path, {k: v for k, v in lines.items() if k != "analysis"}))
-    analyses = {_safe(name): (path, changes) for name, path, changes in named}
+    analyses = {safe_name(name): (path, changes) for name, path, changes in named}
     if len(analyses) < len(named):
         raise InputError("two of the events have the same label. Give each its own.")
     return analyses or {"": (base, {})}
 
 
-def _base(settings: Settings, path: Path | None, own: Lines, *, listed: bool) -> _Base:
-    changes, text = settings.changes | own, read_settings(path) if path else ""
-    changed = {plain_key(key) for key in changes}
-    for key in changed & {"label", "outdir", "request-cpus"}:
+def check_changes(changes: Lines) -> None:
+    for key in {*map(plain_key, changes)} & {"label", "outdir", "request-cpus"}:
         raise InputError(
             f"{key} has no effect on a campaign's events. Use [campaign] or [cluster]."
         )
+
+
+def _base(settings: Settings, path: Path | None, own: Lines, *, listed: bool) -> _Base:
+    waveform = {"waveform-approximant": name} if (name := settings.options.approximant) else {}
+    changes, text = settings.changes | own | waveform, read_settings(path) if path else ""
+    changed = {plain_key(key) for key in changes}
+    check_changes(changes)
     with blaming(path or "[settings]"):
         ini = parse_ini(path or settings.path, text, changes)
 
@@ -254,19 +269,17 @@ def _numbered(
         yield "_".join(numbers), source
 
 
-def _seeds(seed: int, name: str, base: _Base) -> dict[str, int]:
+def seeds_of(seed: int, name: str) -> dict[str, int]:
     words = np.frombuffer(hashlib.sha256(name.encode()).digest(), "<u4").tolist()
     values = np.random.SeedSequence([seed, *words]).generate_state(2) // 2 + 1
-    seeds = zip(("generation-seed", "sampling-seed"), values.tolist(), strict=True)
-    return {key: value for key, value in seeds if key not in base.kept_seeds}
+    return dict(zip(("generation-seed", "sampling-seed"), values.tolist(), strict=True))
 
 
-def _digest(path: Path) -> str:
+def digest_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _stamp(event: Event, digest: Any) -> str:
+def stamp_of(parts: Any, digest: Any) -> str:
     """Files count by their contents, so a campaign that is moved stays finished."""
-    parts = event.settings, event.priors, event.source and asdict(event.source), event.theories
     return hashlib.sha256(json.dumps(parts, default=digest).encode()).hexdigest()[:32]

@@ -14,6 +14,8 @@ from ..ini import plain_key
 
 Lines = dict[str, str]
 _SECTIONS = ("campaign", "settings", "priors", "population", "grid", "event", "cluster")
+_FOR_CATALOGUES = {"data", "maximum_far", "minimum_detectors", "minimum_inspiral_snr"}
+_FOR_OTHERS = {"analysis", "with_gr", "events", "injections", "population", "draws", "repeats"}
 
 
 def listed(text: str) -> list[str]:
@@ -45,6 +47,12 @@ class Options:
     with_gr: bool = _key(True, _flag, needs="True or False")
     seed: int = _count(0, 0)
     events: Sequence[str] = _key((), listed)
+    catalogue: str | None = _key(None, str)
+    data: str | None = _key(None, str)
+    approximant: str | None = _key(None, str)
+    maximum_far: float = _key(1e-3, float, lambda x: x > 0, "a positive number")
+    minimum_detectors: int = _count(1, 1)
+    minimum_inspiral_snr: float | None = _key(None, float, lambda x: x >= 0, "a number from 0")
     injections: str | None = _key(None, str)
     population: str | None = _key(None, str)
     draws: int | None = _count(None, 1)
@@ -106,7 +114,8 @@ def _sections(text: str) -> dict[tuple[str, str], Lines]:
 
 def _options(lines: Lines, given: dict[str, Any]) -> Options:
     given = {key: str(value) for key, value in given.items() if value is not None}
-    lines = {key: text for key, text in lines.items() if key.lower() not in given} | given
+    replaced = {*map(plain_key, given)}
+    lines = {key: text for key, text in lines.items() if plain_key(key) not in replaced} | given
     known = {plain_key(each.name): each for each in fields(Options)}
     values = {}
     for key, text in lines.items():
@@ -165,7 +174,13 @@ def _refuse_what_has_no_effect(settings: Settings) -> None:
     options = settings.options
     drawn = bool(options.population or settings.population)
     cut = options.minimum_snr > 0 or options.maximum_snr < np.inf
+    given = {each.name for each in fields(Options) if getattr(options, each.name) != each.default}
+    for key in sorted(given & (_FOR_OTHERS if options.catalogue else _FOR_CATALOGUES)):
+        kind = "with" if options.catalogue else "without"
+        raise InputError(f"{plain_key(key)} has no effect {kind} a catalogue. Remove it.")
     faults = {
+        "a catalogue takes no [grid], [event] or [population]. Remove it": options.catalogue
+        and (settings.grids or settings.events or settings.population),
         "there is a population but no draws. Say how many": drawn and not options.draws,
         "draws and the limits on SNR need a population. Add one": not drawn
         and (options.draws or cut),

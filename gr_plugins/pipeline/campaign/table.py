@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...arrays import Columns
 from ...files import write_text
+from ...report.catalogue_page import LEFT_OUT
 from ...report.style import shown_keys
 from ...results.stored import Hypothesis
 from ...sources.parameters import free_keys, with_derived
@@ -49,6 +50,10 @@ def row_of(
         for key in (key for key in free_keys(priors) if key in truth):
             row[f"rank_{key}"] = float(np.mean(posterior[key] < truth[key]))
     return row
+
+
+def left_out(theory: str, reason: str) -> Row:
+    return {"theory": theory, "status": LEFT_OUT, "error": reason}
 
 
 def as_table(rows: list[Row]) -> pd.DataFrame:

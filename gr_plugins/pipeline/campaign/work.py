@@ -1,40 +1,40 @@
 """One event of a campaign, in a worker.
 
-Each hypothesis's result is written as it ends, and carries the event's stamp and signatures.
 `rows.json` holds the event's rows of the table. It is only a summary, and is made again from the
 results if lost.
 """
 
 import json
-import os
 import re
 import shutil
 import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from ...arrays import Columns
 from ...detectors.injection import SNR
-from ...diagnostics.cautions import cautions, failed_checks, refuse
+from ...diagnostics.cautions import failed_checks, refuse
 from ...errors import InputError, explain
 from ...files import locked, write_text
 from ...report.run_page import Run, write_run_page
-from ...results.stored import Hypothesis, extend_record, hypothesis_of, read_record, read_result
+from ...results.stored import read_record, read_result
 from ...sources.parameters import with_derived
 from ...theories import get_theory
 from ...theories.registry import GR
-from ..analysis import as_sampled, priors_of, record_context
-from ..hypothesis import Job, run_hypothesis
+from ..analysis import priors_of
+from ..events.set_up import relative_to
+from ..hypothesis import Job
 from ..ini import as_lines, parse_ini, write_lines
-from ..outputs import Outputs
 from ..run import Prepared, injector, prepared
 from .plan import Event
+from .real_event import analyse_real_event
+from .results import current_record, outputs_of, result_path, write_hypothesis
 from .stamps import FORMAT_VERSION, changed_code, check_installed, versions_text
-from .table import Row, row_of
+from .table import Row, left_out, row_of
 
 _ONE_AT_A_TIME = threading.Lock()  # bilby's seed and cosmology belong to the whole process
 
@@ -47,17 +47,11 @@ class Outcome:
     error: str = ""
 
 
-def _outputs(event: Event) -> Outputs:
-    return Outputs(event.folder, event.name, event.theories)
-
-
-def result_path(event: Event, theory: str) -> Path:
-    return _outputs(event).results[event.theories.index(theory)]
-
-
 def _summary_key(event: Event) -> list[Any]:
     """It is stored after the format's version."""
-    return [event.stamp, event.level, event.page, event.accept_residuals]
+    key: list[Any] = [event.stamp, event.level, event.page, event.accept_residuals]
+    # A real event's stamp leaves these out, since its results do not depend on them.
+    return [*key, event.theories, asdict(event.selection)] if event.selection else key
 
 
 def _summary(event: Event) -> dict[str, Any] | None:
@@ -80,14 +74,17 @@ def outdated_code(event: Event) -> list[str]:
 
 
 def finished(event: Event) -> Outcome | None:
-    stored, paths = _summary(event), _outputs(event).results
+    if event.left_out:
+        return Outcome([left_out(theory, event.left_out) for theory in event.theories])
+    stored, paths = _summary(event), outputs_of(event).results
     if not stored or changed_code(stored, event.all_signatures, event.keeps_format_1):
         return None
     with suppress(ValueError, KeyError, TypeError):
-        for row, path in zip(stored["rows"], paths, strict=True):
+        made = [pair for pair in zip(stored["rows"], paths, strict=True) if "status" not in pair[0]]
+        for row, path in made:
             if "versions" not in row:  # format 1 has them only in the results
                 row["versions"] = versions_text(read_record(path)["versions"])
-        if all(map(Path.exists, paths)):
+        if all(path.exists() for _, path in made):
             return Outcome(stored["rows"])
     return None
 
@@ -96,7 +93,7 @@ def sampled_by(event: Event) -> Iterator[str | None]:
     """For each hypothesis, the versions that made its result. None if it is still to be made."""
     if outcome := finished(event):
         return (row["versions"] for row in outcome.rows)
-    records = (_current_record(event, theory) for theory in event.theories)
+    records = (current_record(event, theory) for theory in event.theories)
     return (versions_text(record["versions"]) if record else None for record in records)
 
 
@@ -109,7 +106,7 @@ def keep_rows(event: Event, rows: list[Row]) -> Outcome:
 
 
 def _has_format_1(event: Event) -> bool:
-    records = (_current_record(event, theory) for theory in event.theories)
+    records = (current_record(event, theory) for theory in event.theories)
     return any(record and "signatures" not in record for record in records)
 
 
@@ -117,7 +114,7 @@ def _discard_foreign_checkpoints(event: Event) -> None:
     """A sampler would resume from them, whichever code wrote them."""
     marker, text = event.folder / ".signatures", json.dumps(event.all_signatures)
     if not marker.exists() or marker.read_bytes() != text.encode():
-        for folder in map(_outputs(event).checkpoints, event.theories):
+        for folder in map(outputs_of(event).checkpoints, event.theories):
             if folder and folder.exists():
                 shutil.rmtree(folder)
         write_text(marker, text)
@@ -131,7 +128,10 @@ def analyse_event(event: Event) -> Outcome:
             (event.folder / "error.txt").unlink(missing_ok=True)
             check_installed(event.all_signatures)
             _discard_foreign_checkpoints(event)
-            return finished(event) or keep_rows(event, _analyse(event))
+            if outcome := finished(event):
+                return outcome
+            (event.folder / "rows.json").unlink(missing_ok=True)
+            return keep_rows(event, (analyse_real_event if event.request else _analyse)(event))
     except InputError as error:
         return Outcome([], str(error).removeprefix(f"{event.folder / 'analysis.ini'}: "))
     except OSError as error:
@@ -146,7 +146,7 @@ def write_analysis(event: Event) -> Path:
     """The event as an ini file and a prior file that `gr-plugins run` takes."""
     path = event.folder / "analysis.ini"
     event.folder.mkdir(parents=True, exist_ok=True)
-    settings = {"label": event.name, **_relative(event.settings, event.folder)}
+    settings = {"label": event.name, **relative_to(event.folder, event.settings)}
     known: Columns = {}
     if event.source:
         ini = parse_ini(path, as_lines(settings))
@@ -157,15 +157,6 @@ def write_analysis(event: Event) -> Path:
     write_lines(event.folder / "analysis.prior", _filled(event.priors, known))
     write_lines(path, settings | {"prior-file": f"../{event.name}/analysis.prior"})
     return path
-
-
-def _relative(item: Any, folder: Path) -> Any:
-    """So that the campaign's folder can move, or be mounted elsewhere, with its inputs."""
-    if isinstance(item, dict):
-        return {key: _relative(value, folder) for key, value in item.items()}
-    if isinstance(item, list):
-        return [_relative(value, folder) for value in item]
-    return os.path.relpath(item.resolve(), folder.resolve()) if isinstance(item, Path) else item
 
 
 def _filled(priors: dict[str, str], injection: Columns) -> dict[str, str]:
@@ -179,36 +170,19 @@ def _filled(priors: dict[str, str], injection: Columns) -> dict[str, str]:
     return {key: re.sub(r"\$\{(\w+)\}", value, text) for key, text in priors.items()}
 
 
-def _stamps(event: Event, theory: str) -> dict[str, Any]:
-    """What a result's record needs, for a later command to tell whether it is still right."""
-    signatures = event.signatures[theory]
-    return {"campaign_format": FORMAT_VERSION, "stamp": event.stamp, "signatures": signatures}
-
-
-def _current_record(event: Event, theory: str) -> dict[str, Any] | None:
-    """That of a stored result which need not be made again."""
-    with suppress(InputError):
-        record = read_record(result_path(event, theory))
-        changed = changed_code(record, event.signatures[theory], event.keeps_format_1)
-        if record.get("stamp") == event.stamp and not changed:
-            return record
-    return None
-
-
 def _jobs(event: Event, plan: Prepared) -> list[Job]:
     return [job for job in plan.jobs if job.model.theory_name in event.theories]
 
 
 def _analyse(event: Event) -> list[Row]:
-    outputs = _outputs(event)
-    done = [result_path(event, name) for name in event.theories if _current_record(event, name)]
-    (event.folder / "rows.json").unlink(missing_ok=True)
+    outputs = outputs_of(event)
+    done = [result_path(event, name) for name in event.theories if current_record(event, name)]
     ini = write_analysis(event)
     with prepared(ini, cpus=1, theories=event.theories) as plan, outputs.claimed(done):
         jobs, gr = _jobs(event, plan), None
         for job, path in zip(jobs, outputs.results, strict=True):
             if path not in done:
-                _write_result(event, plan, job, gr)
+                write_hypothesis(event, plan, job, gr)
             if job.model.theory_name == GR:
                 gr = read_result(path)
         run = _run(event, plan)
@@ -225,27 +199,8 @@ def _analyse(event: Event) -> list[Row]:
         return [row_of(h, job.priors, plan.injection, event.level, doubts) for h, job in pairs]
 
 
-def _write_result(event: Event, plan: Prepared, job: Job, gr: Hypothesis | None) -> None:
-    outputs, theory, notes = _outputs(event), job.model.theory_name, list(plan.notes)
-    start = gr.posterior if gr and len(event.theories) > 2 else None
-    job = replace(job, checkpoints=outputs.checkpoints(theory), gr_posterior=start)
-    result = run_hypothesis(job, lambda stage, fraction: None, notes.append)
-    outputs.write_unchecked(theory, result)
-    job = as_sampled(job, result)
-    jobs, hypotheses = [job], [hypothesis_of(result)]
-    if gr:
-        jobs, hypotheses = [plan.jobs[0], job], [gr, *hypotheses]
-    # What GR leaves unexplained, a theory still to come may explain.
-    failed = failed_checks(jobs, hypotheses) if theory != GR or len(event.theories) == 1 else []
-    doubts = [*(doubt.text for doubt in failed), *cautions(jobs, hypotheses)]
-    record_context(job, result, event.name, notes, doubts, plan.injection, gr)
-    plan.finish(job, result)
-    extend_record(result, **_stamps(event, theory))
-    outputs.write_checked(theory, result)
-
-
 def _run(event: Event, plan: Prepared) -> Run:
-    jobs, hypotheses = _jobs(event, plan), [read_result(p) for p in _outputs(event).results]
+    jobs, hypotheses = _jobs(event, plan), [read_result(p) for p in outputs_of(event).results]
     return Run(event.name, hypotheses, [job.exact for job in jobs], priors_of(jobs), plan.injection)
 
 

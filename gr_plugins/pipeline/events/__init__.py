@@ -1,0 +1,1 @@
+"""From a real event's name or time to its analysis."""
