@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from ..errors import InputError
 
 _SECTIONS = ("data", "quality", "likelihood", "waveform", "sampler", "scheduler")
-_NOT_DONE = ("injection", "supress", "template", "executable", "ini")
+_NOT_DONE = ("injection", "supress", "template", "executable", "ini", "theory")
 """Top-level keys that would change the analysis. Most others there describe the event."""
 _TOP_LEVEL = ("theories", "cosmology", "interferometers", "priors", "psds", *_SECTIONS)
 _FOR_OTHERS = {

@@ -45,7 +45,7 @@ class GRPlugins(Pipeline):
     @property
     def ini_text(self) -> str:
         """For the template."""
-        from .settings import check, ini_text  # every asimov command would wait for bilby
+        from .settings import check, ini_text  # slow to import, and only building needs it
 
         production, blueprint = self.production, Blueprint(self.production.meta)
         with blaming(self.label):

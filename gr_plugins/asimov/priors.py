@@ -32,7 +32,7 @@ _PLAIN = re.compile(r"[\w.]+", re.ASCII)
 def prior_settings(priors: Any) -> dict[str, Any]:
     if not isinstance(priors, Mapping):
         refuse("priors", "it is not a mapping. Give each parameter a type, minimum and maximum")
-    lines = {}
+    lines: dict[str, str] = {}
     for name, given in priors.items():
         if name in _SETTINGS or given is None:
             continue
