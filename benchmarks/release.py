@@ -80,6 +80,8 @@ def event(name, shared, folder):
 JOBS = {name: partial(case, name) for name in ("gr_signal", "GW150914", "GW151226")}
 JOBS["coefficients"] = partial(coefficients, JOBS["GW150914"])
 JOBS |= {name: partial(simulated, changes) for name, changes in ranges.CASES.items()}
+LONGER = {"duration": 2560, "minimum-frequency": 8.5, "reference-frequency": 20}
+JOBS["neutron_stars_2560_s"] = partial(simulated, ranges.CASES["neutron_stars_256_s"] | LONGER)
 JOBS |= {"weak_and_light": weak_and_light, "xphm": xphm}
 JOBS |= {f"xphm_{name}": partial(event, name) for name in EVENTS}
 JOBS["xphm_coefficients"] = partial(coefficients, xphm)

@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 from bilby.core.prior import Uniform
 from bilby.gw.prior import AlignedSpin
+from strains import strains, write_all
 
 from gr_plugins.errors import InputError
+from gr_plugins.pipeline.events import set_up
+from gr_plugins.pipeline.events.choice import Choice
 from gr_plugins.pipeline.events.release import read_release
 from gr_plugins.pipeline.hypothesis import require_fast_path
 from gr_plugins.pipeline.ini import write_lines
@@ -44,6 +47,32 @@ def prepare(release):
     own = {"trigger-time": release.gps, "gaussian-noise": True, "prior-file": "a.prior"}
     write_lines(Path("a.ini"), release.settings | own)
     return prepared("a.ini", theories=["massive_graviton"])
+
+
+def test_a_release_is_set_up_on_real_strain(folder, command, monkeypatch):
+    time = MADE["TIME"]
+    write_all(folder / "strain", time, strains(time, ("H1", "L1", "V1")))
+    monkeypatch.setattr(set_up, "find_signal", lambda *_: Choice(time, 0.2, [20, 45], 25, 5000))
+    plans = []
+
+    def prepare_only(jobs, label, notes, *_):
+        plans.append((jobs, label, notes))
+        raise InputError("prepared")
+
+    monkeypatch.setattr("gr_plugins.pipeline.run.execute", prepare_only)
+    for options in ((), ("--approximant", "IMRPhenomXAS")):
+        arguments = DATA / MADE["NAME"], "--data", "strain", "--outdir", "out", *options
+        assert command("run", *arguments).output.endswith("Error: prepared\n")
+    ([gr, graviton], label, _), ([aligned, _], _, notes) = plans
+    assert (label, graviton.model.theory_name) == ("GW990101_010203", "massive_graviton")
+    for ifo, name in zip(gr.network, ("H1", "V1"), strict=True):
+        frequency, psd = MADE["psd"](name).T
+        found = ifo.power_spectral_density.power_spectral_density_interpolated(frequency)
+        np.testing.assert_allclose(found, psd)
+        assert (ifo.minimum_frequency, ifo.maximum_frequency) == MADE["BAND"][name]
+    assert {"tilt_1", "recalib_V1_phase_0"} <= {*gr.priors}
+    assert isinstance(aligned.priors["chi_1"], AlignedSpin)
+    assert "the priors on the spins are replaced by ones for IMRPhenomXAS." in notes
 
 
 def said(release, words):

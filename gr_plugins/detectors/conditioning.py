@@ -7,6 +7,7 @@ A glitch is gated by inpainting (arXiv:1908.05644). The samples in a hole H are 
 so that C⁻¹ d vanishes there. No template then sees what the hole held, and nothing leaks from it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -36,7 +37,8 @@ class Conditioned:
     """With no gaps."""
     psd: PowerSpectralDensity
     band: Span
-    holes: tuple[Span, ...] = ()
+    gates: tuple[float, ...] = ()
+    """The middles of the holes that have been inpainted."""
 
     @classmethod
     def of(
@@ -71,28 +73,38 @@ class Conditioned:
     def _within(self, start: float, end: float) -> Array:
         return (self._times >= start) & (self._times < end)
 
-    def gated(self, span: Span, spared: Span) -> Conditioned:
+    def gated(self, span: Span, spared: Span = (0, 0)) -> Conditioned:
         """With the loud transients in `span` inpainted, except where the signal may be."""
-        searched, gated = self._within(*span) & ~self._within(*spared), self
+        first, last = self.recording.span
+        searched = self._within(max(span[0], first + _TAPER), min(span[1], last - _TAPER))
+        searched, gated, gates = searched & ~self._within(*spared), self, []
         while (loudness := np.abs(gated.white) * searched).max() > _LOUD:
-            time = self._times[loudness.argmax()]
-            holes = *gated.holes[len(self.holes) :], (time - _HALF_HOLE, time + _HALF_HOLE)
-            if len(holes) * 2 * _HALF_HOLE > _MOST_GATED:
+            gates.append(float(self._times[loudness.argmax()]))
+            if len(gates) * 2 * _HALF_HOLE > _MOST_GATED:
                 raise InputError(f"it has over {_MOST_GATED:g} s of loud glitches near the event")
-            gated = self.inpainted(holes)
+            gated = self.inpainted(gates)
         return gated
 
-    def inpainted(self, holes: tuple[Span, ...]) -> Conditioned:
+    def without_transients(self, span: Span) -> Conditioned:
+        """Signals too, unless there are too many to gate."""
+        try:
+            return self.gated(span)
+        except InputError:
+            return self
+
+    def inpainted(self, gates: Sequence[float]) -> Conditioned:
+        if not gates:
+            return self
         spectrum, noise, in_band = self._spectrum
         least, size = noise[in_band].min(), len(self._times)
         inverse = least / noise.clip(np.where(in_band, least, 1e3 * least), 1e8 * least)
-        at = np.flatnonzero(np.any([self._within(*hole) for hole in holes], axis=0))
+        at = np.flatnonzero(np.any([np.abs(self._times - time) < _HALF_HOLE for time in gates], 0))
         matrix = fft.irfft(inverse, size)[np.abs(at[:, None] - at)]
         data = self.recording.data.copy()
         weighted = fft.irfft(spectrum * inverse, size)[at]
         data.value[at] -= linalg.solve(matrix, weighted, assume_a="pos")
         recording = replace(self.recording, data=data)
-        return replace(self, recording=recording, holes=(*self.holes, *holes))
+        return replace(self, recording=recording, gates=(*self.gates, *gates))
 
     def check_stationary(self, span: Span) -> None:
         """Whether the noise in this span is like that from which the PSD came."""

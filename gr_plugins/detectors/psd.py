@@ -17,6 +17,7 @@ from ..tables import numbers, read_table
 from .headings import detectors_in
 
 _PREFIX = "SimNoisePSD"
+_GLITCHY = 2.0  # a segment's power in a band, over the typical one's
 _FREQUENCY = r"^\W*(freq|f\b)"
 _BILBY_CURVES = Path(bilby.gw.detector.__file__).parent / "noise_curves"
 
@@ -144,7 +145,10 @@ def psd_from_little_data(
         trend = ndimage.median_filter(raw, width, mode="mirror")
         loud = raw > trend * np.exp(4.5 / np.sqrt(count))
         # A mean is less noisy than a median. Clipping keeps glitches out of it, and costs e⁻⁶.
-        clipped = np.minimum(powers / trend, 6).mean(axis=0)
+        ratios = np.minimum(powers / trend, 6)
+        # A loud glitch fills its segments' whole band, where even clipped it would double the mean.
+        levels = ratios[:, part].mean(axis=1) if part.any() else np.ones(len(ratios))
+        clipped = ratios[levels <= _GLITCHY * np.median(levels)].mean(axis=0)
         mean = ndimage.uniform_filter1d(np.where(loud, 1, clipped), width, mode="mirror")
         smooth[part], line[part] = (trend * mean)[part], loud[part]
     psd = np.where(ndimage.binary_dilation(line), np.maximum(raw, smooth), smooth)

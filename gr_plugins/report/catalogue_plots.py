@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 
 from ..arrays import Array
 from ..combine import Combination
@@ -48,6 +49,7 @@ def _frame(panel: Any, parameter: Parameter, title: str) -> None:
     panel.grid(alpha=0.25)
     if parameter.exponent < 0:
         panel.set_xscale("log")
+        _sparse_ticks(panel.xaxis)
     else:
         panel.axvline(parameter.origin, color="black", linewidth=0.8, linestyle=":")
     if parameter.name == "lambda_g":
@@ -55,7 +57,16 @@ def _frame(panel: Any, parameter: Parameter, title: str) -> None:
         def other(value: Array) -> Array:
             return PLANCK_TIMES_C / np.maximum(value, 1e-300)
 
-        panel.secondary_xaxis("top", (other, other)).set_xlabel(r"$m_g c^2$ / eV")
+        mass = panel.secondary_xaxis("top", (other, other))
+        mass.set_xlabel(r"$m_g c^2$ / eV")
+        _sparse_ticks(mass.xaxis)
+
+
+def _sparse_ticks(axis: Any) -> None:
+    """Over about a decade, matplotlib's own labels run into each other."""
+    axis.set_major_locator(LogLocator(subs=(1, 3)))
+    axis.set_major_formatter(LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf)))
+    axis.set_minor_formatter(NullFormatter())
 
 
 @own_style

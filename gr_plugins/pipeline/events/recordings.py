@@ -19,9 +19,11 @@ from .choice import Choice
 
 BEFORE, AFTER = 270.0, 64.0
 """The seconds of data around an event that are read."""
+HIGHEST_SHARE = 0.4375
+"""Of the sampling frequency. Above it, the filter that resamples takes some of the signal."""
 _LEAST_BEFORE, _LEAST_AFTER = 4.0, 1.5
 _MERGER = 0.25, 0.1  # seconds before and after, in which a signal can be as loud as a glitch
-_HALF_HOLE = 1 / 16
+_COINCIDENT = 0.1  # seconds
 _KEPT_BESIDE = 12  # seconds written either side of the segment, so that a user can lengthen it
 
 
@@ -43,7 +45,8 @@ class Recordings:
                 if not (recording and start < time - _LEAST_BEFORE and end > time + _LEAST_AFTER):
                     raise InputError("its data have a gap or an end at the event")
                 detector = Conditioned.of(name, recording, time, *band)
-                detector.check_stationary((time - _LEAST_BEFORE, time + _LEAST_AFTER))
+                near = time - _LEAST_BEFORE, time + _LEAST_AFTER
+                detector.without_transients(near).check_stationary(near)
                 detectors.append(detector)
             except InputError as error:
                 unusable[name] = str(error).partition(". ")[0]
@@ -65,21 +68,36 @@ class Recordings:
         duration, post, lowest = choice.segment(min(each.band[0] for each in used), *reach)
         rate = min(choice.sampling_frequency, *(each.recording.rate for each in used))
         lows = {each.detector: max(each.band[0], lowest) for each in used}
-        highs = {each.detector: min(each.band[1], 0.4375 * rate) for each in used}
+        highs = {each.detector: min(each.band[1], HIGHEST_SHARE * rate) for each in used}
         return Segment(choice.time, duration, rate, post, lows, highs)
+
+    def lone_transients(self, time: float, time_error: float) -> dict[str, list[float]]:
+        """By detector, the times of those near the event that no other detector shares."""
+        span = _spared(time, time_error)
+        found = {each.detector: each.without_transients(span).gates for each in self.detectors}
+        lone = {
+            name: [
+                time
+                for time in times
+                if not any(
+                    abs(time - other) < _COINCIDENT
+                    for key in found.keys() - {name}
+                    for other in found[key]
+                )
+            ]
+            for name, times in found.items()
+        }
+        return {name: times for name, times in lone.items() if times}
 
     def gated(self, choice: Choice, segment: Segment, time_error: float) -> Recordings:
         """Without the glitches in this segment, or the detectors that have too many."""
         span = segment.start_time - 1, segment.start_time + segment.duration + 1
-        spared = choice.time - time_error - _MERGER[0], choice.time + time_error + _MERGER[1]
+        spared = _spared(choice.time, time_error)
         detectors, unusable = [], {**self.unusable, **choice.dropped}
         for each in (each for each in self.detectors if each.detector not in choice.dropped):
-            known = choice.glitches.get(each.detector, ())
-            holes = tuple((time - _HALF_HOLE, time + _HALF_HOLE) for time in known)
-            first, last = each.recording.span
-            inner = max(span[0], first + 1), min(span[1], last - 1)
+            known = each.inpainted(choice.glitches.get(each.detector, ()))
             try:
-                detectors.append((each.inpainted(holes) if holes else each).gated(inner, spared))
+                detectors.append(known.gated(span, spared))
             except InputError as error:
                 unusable[each.detector] = str(error)
         return Recordings(detectors, unusable)._checked(choice.time)
@@ -92,10 +110,9 @@ class Recordings:
         return [
             *(f"{name} is left out, since {why}." for name, why in self.unusable.items()),
             *(
-                f"a glitch in {each.detector} is gated, {np.mean(hole) - time:+.2f} s from the "
-                "merger."
+                f"a glitch in {each.detector} is gated, {gate - time:+.2f} s from the merger."
                 for each in self.detectors
-                for hole in each.holes
+                for gate in each.gates
             ),
         ]
 
@@ -126,3 +143,7 @@ class Recordings:
             psds[name] = write_text(Path(f"{stem}_{name}_psd.txt"), table.getvalue())
         channels = dict.fromkeys(self.names, "STRAIN")
         return {"data-dict": strains, "channel-dict": channels, "psd-dict": psds}
+
+
+def _spared(time: float, time_error: float) -> tuple[float, float]:
+    return time - time_error - _MERGER[0], time + time_error + _MERGER[1]

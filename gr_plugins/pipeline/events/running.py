@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 
 from ...detectors.folder import StrainFolder
-from ...errors import InputError, Refused, Unusable, blaming
+from ...errors import InputError, Refused, Unusable
 from ...files import locked
 from ...open_data import Listing, strain_files
 from ...sources import Model
@@ -108,9 +108,9 @@ def _from_release(path: Path, folder: Path, table: str | None, approximant: str 
     release = read_release(path, folder.absolute() / "data", table)
     name = release.name or f"GPS{int(release.gps)}"
     settings: dict[str, Any] = release.settings
-    if approximant and approximant != settings.get("waveform-approximant"):
+    if approximant and approximant.lower() != settings.get("waveform-approximant", "").lower():
         own = "waveform-arguments-dict", "mode-array"
         settings = {key: value for key, value in settings.items() if key not in own}
     listing = Listing(name, release.gps, chirp_mass=release.chirp_mass)
-    with blaming(path):
-        return Request(listing, {}, approximant, settings, release.priors, release.notes)
+    priors = release.priors
+    return Request(listing, {}, approximant, settings, priors, release.notes, bool(priors))

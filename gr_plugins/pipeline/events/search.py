@@ -19,12 +19,36 @@ _RANGES = (11.0, 250.0), (4.5, 12.0), (1.55, 5.0), (0.85, 1.6)
 """Of chirp mass, from the cheapest to search."""
 _LEAST_EVIDENCE = 1.5  # in ln B against noise
 _CLEAR = 5.0  # in ln B, beyond which other masses need not be searched
+_BESIDE = 0.25  # seconds
 _LONGEST_SEARCH = {False: 32, True: 64}  # seconds, for black holes and for neutron stars
 _HIGHEST_START = 50.0  # Hz. Data that hold only what lies above are too short to search
 
 
 def find_signal(listing: Listing, recordings: Recordings) -> Choice:
-    """The choice that suits the signal with the most evidence."""
+    """The choice that suits the signal with the most evidence.
+
+    A loud transient in one detector alone would capture the search, so it is first taken for a
+    glitch. It is one, unless the signal that remains merges beside it.
+    """
+    suspects = recordings.lone_transients(listing.gps, listing.time_error)
+    if suspects:
+        try:
+            choice = _search(listing, recordings, suspects, _CLEAR)
+        except Unusable:
+            return _search(listing, recordings, {}, _LEAST_EVIDENCE)
+        apart = {
+            name: [time for time in times if abs(time - choice.time) > _BESIDE]
+            for name, times in suspects.items()
+        }
+        if apart == suspects:
+            return choice
+        suspects = apart
+    return _search(listing, recordings, suspects, _LEAST_EVIDENCE)
+
+
+def _search(
+    listing: Listing, recordings: Recordings, glitches: dict[str, list[float]], least: float
+) -> Choice:
     hint = listing.chirp_mass
 
     def distance_from_hint(ends: tuple[float, float]) -> float:
@@ -34,13 +58,13 @@ def find_signal(listing: Listing, recordings: Recordings) -> Choice:
     for ends in sorted(_RANGES, key=distance_from_hint):
         if found and _suffices(_best(found)[1], ends):
             continue
-        choice = Choice.wide(listing.gps, listing.time_error, *ends)
+        choice = replace(Choice.wide(listing.gps, listing.time_error, *ends), glitches=glitches)
         if problem := _problem(choice, recordings, listing.time_error):
             found.append((choice, survey(problem)))
     if not found:
         raise Unusable(f"the data around GPS {listing.gps:.1f} are too short to hold a signal")
     choice, best = _best(found)
-    if not best.ln_bayes_factor > _LEAST_EVIDENCE:
+    if not best.ln_bayes_factor > least:
         lightest = min(each.chirp_mass[0] for each, _ in found)
         raise Unusable(
             f"there is no signal within {listing.time_error:g} s of GPS {listing.gps:.1f} in "

@@ -16,17 +16,19 @@ from ...open_data import Listing
 from ...results.stored import Hypothesis
 from ...sources import Model
 from ...sources.approximants import approximant_name, check_approximant, precesses
+from ...sources.parameters import SPINS, TIDES
 from ...theories import Theory
 from ...theories.registry import GR, theory_names
 from ..display import quiet_bilby
 from ..ini import as_lines, write_lines
 from ..keys import FAST_LIKELIHOODS
 from .choice import BLACK_HOLES, NEUTRON_STARS, Choice
-from .recordings import Recordings
+from .recordings import HIGHEST_SHARE, Recordings
 from .search import find_signal
 
 DEFAULT_THEORIES = ("massive_graviton",)
 _GRAVITON_PRIOR = "gr_plugins.priors.UniformInGravitonMass(maximum_mass=1e-21)"
+_SPINS = {*SPINS, "phi_12", "phi_jl"}
 _MOST_REVISIONS = 4
 _NEAR_MERGER = 0.15  # seconds, within which a gate would take too much of the signal
 _TIME_ERROR = 0.05  # of a merger that has been found
@@ -42,6 +44,8 @@ class Request:
     settings: Mapping[str, Any] = field(default_factory=dict)
     priors: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    complete: bool = False
+    """Whether its priors stand alone, as a release's do."""
 
     def __post_init__(self) -> None:
         if self.approximant:
@@ -65,19 +69,23 @@ class SetUp:
         segment, given = self._recordings.segment(self.choice), self.request.settings
         keys = "duration", "post_trigger_duration", "sampling_frequency"
         found = {key: given.get(key.replace("_", "-")) for key in keys}
-        return replace(segment, **{key: float(value) for key, value in found.items() if value})
+        segment = replace(segment, **{key: float(value) for key, value in found.items() if value})
+        highest, ends = HIGHEST_SHARE * segment.sampling_frequency, segment.maximum_frequency
+        assert isinstance(ends, dict)
+        return replace(segment, maximum_frequency={k: min(v, highest) for k, v in ends.items()})
 
     def write(self, theories: Sequence[Theory]) -> Path:
         """The ini file, its priors and its data. Paths in it start from its folder."""
         choice, request, segment = self.choice, self.request, self._segment()
         recordings = self._recordings.gated(choice, segment, _TIME_ERROR)
         names, label = recordings.names, request.listing.name
+        stars = bool({*TIDES} & {*request.priors}) or (choice.stars and not request.complete)
         default = request.settings.get("waveform-approximant")
-        default = default or (NEUTRON_STARS if choice.stars else BLACK_HOLES)
+        default = default or (NEUTRON_STARS if stars else BLACK_HOLES)
         approximant = approximant_name(request.approximant or default)
         # The ini names one theory, and only one that another process can find.
         named = next((each.name for each in theories if each.name in _installed()), GR)
-        model = Model("binary_neutron_star" if choice.stars else "binary_black_hole", named)
+        model = Model("binary_neutron_star" if stars else "binary_black_hole", named)
         settings = {
             **{"label": label, "detectors": names, "trigger-time": choice.time},
             **{"deltaT": choice.time_window, "duration": segment.duration},
@@ -94,15 +102,23 @@ class SetUp:
         }
         settings = _overridden(settings, request.settings, names)
         settings["waveform-approximant"] = approximant
-        priors = choice.priors(precessing=precesses(approximant))
-        if any(p.name == "lambda_g" for each in theories for p in each.parameters):
-            priors["lambda_g"] = _GRAVITON_PRIOR
-        priors = {k: text for k, text in (priors | {**request.priors}).items() if text != "None"}
         self.notes = [*request.notes, *recordings.notes(choice.time), *choice.revisions]
-        write_lines(settings["prior-file"], priors)
+        write_lines(settings["prior-file"], self._priors(approximant, theories))
         comments = "".join(f"# {' '.join(note.split())}\n" for note in self.notes)
         text = comments + as_lines(relative_to(self.folder, settings))
         return write_text(self.folder / "analysis.ini", text)
+
+    def _priors(self, approximant: str, theories: Sequence[Theory]) -> dict[str, str]:
+        priors, given = self.choice.priors(precessing=precesses(approximant)), self.request.priors
+        if self.request.complete and ("tilt_1" in given) != ("tilt_1" in priors):
+            self.notes.append(f"the priors on the spins are replaced by ones for {approximant}.")
+            priors = {key: text for key, text in priors.items() if key in _SPINS}
+            given = {key: text for key, text in given.items() if key not in _SPINS}
+        elif self.request.complete:
+            priors = {}
+        if any(p.name == "lambda_g" for each in theories for p in each.parameters):
+            priors["lambda_g"] = _GRAVITON_PRIOR
+        return {key: text for key, text in {**priors, **given}.items() if text != "None"}
 
     def revise(self, hypotheses: Sequence[Hypothesis], doubts: Sequence[Doubt]) -> bool:
         """Whether the choice has changed, in answer to what these results show."""
