@@ -168,7 +168,7 @@ def test_a_sampler_resumes_only_from_checkpoints_of_the_same_code(write_ini, mon
     write_ini()
     monkeypatch.setattr(work, "_analyse", lambda event: [])
     work.analyse_event(event := plan())
-    (checkpoint := work._outputs(event).checkpoints(GRAVITON)).mkdir(parents=True)
+    (checkpoint := work.outputs_of(event).checkpoints(GRAVITON)).mkdir(parents=True)
     assert not work.analyse_event(plan()).error
     assert checkpoint.exists()
     monkeypatch.setitem(versions(), "bilby", "99")

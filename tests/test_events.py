@@ -175,6 +175,12 @@ def test_what_a_run_shows_of_the_data_is_mended(folder, doubt, text):
     assert text in event.write(theories_of(None)).read_text()
 
 
+def test_the_strain_that_a_run_writes_is_not_found_again(folder):
+    given = request(folder, strains(TIME, ["H1"]))
+    SetUp(given, folder / "out", CHOICE).write(theories_of(None))
+    assert [file.path for file in StrainFolder.of(folder).files] == given.files["H1"]
+
+
 def test_the_last_detector_is_not_dropped(folder):
     event = SetUp(request(folder, strains(TIME, ["H1"])), folder, CHOICE)
     assert not event.revise([], [Doubt("too much power.", True, "H1")])
@@ -189,6 +195,15 @@ def test_a_segment_holds_its_chirp_and_lies_in_the_data(seed):
     lasts = lalsimulation.SimIMRPhenomXASDuration(each, each, 0.5, 0.5, lowest)
     assert lasts + 0.4 < duration - post <= before
     assert post <= after
+
+
+def test_frames_and_hdf5_give_the_same_data(shared):
+    folders = shared / "data/strain", shared / "catalogue/GW150914"
+    listing = Listing("GW150914", 1126259462.4)
+    files = [StrainFolder.of(each).around(listing.gps, 270, 64) for each in folders]
+    assert files[0]["H1"][0].suffix == ".gwf"
+    one, other = (Recordings.read(listing, each).detectors[1].white for each in files)
+    np.testing.assert_allclose(one, other)
 
 
 def test_files_are_found_by_what_they_hold_and_joined(folder):

@@ -184,6 +184,7 @@ def test_bad_input_is_refused_by_name(command, write_ini, folder, priors, settin
     assert not list(folder.glob("outdir/result/*"))
 
 
+@pytest.mark.slow
 def test_what_the_fast_path_cannot_do_goes_to_bilby_and_says_so(command, write_ini):
     settings = {"injection_dict": str(ONLY_LAMBDA_G | {"phase": 1.0}), "zero_noise": True}
     phase = "PowerLaw(alpha=0, minimum=0, maximum=2 * np.pi)"

@@ -252,6 +252,7 @@ def test_a_theory_that_breaks_the_contract_is_told_how(phase, message):
         check_contract(Broken())
 
 
+@pytest.mark.slow
 def test_a_separate_package_adds_a_theory(write_ini, folder):
     target = folder / "site"
     install = ["install", "--no-deps", "--no-build-isolation", "--no-index", "--target", target]

@@ -52,12 +52,17 @@ class GRPlugins(Pipeline):
             job = self._job(blueprint)
             # asimov has already chosen the PSDs, from among the blueprint's and the dependencies'.
             psds = {"psds": production.psds, "xml psds": production.xml_psds}
-            assets = production._previous_assets() | psds
+            assets = self._assets_of_dependencies() | psds
             folders = Path(production.event.repository.directory), Path()
             text = ini_text(blueprint, self.label, self.rundir, assets, folders)
             blueprint.refuse_unread()
             check(text, job.theories)
         return text
+
+    def _assets_of_dependencies(self) -> dict[str, Any]:
+        analyses = {each.name: each for each in self.production.event.productions}
+        found = [analyses[name].pipeline.collect_assets() for name in self.production.dependencies]
+        return {key: asset for assets in found for key, asset in assets.items()}
 
     def _job(self, blueprint: Blueprint) -> Job:
         return job_of(blueprint, self.ini_path, self.rundir, _scheduler_kind())

@@ -12,6 +12,8 @@ import h5py
 from ..errors import InputError
 from .network import detector_name
 
+CONDITIONED = "conditioned_by_gr_plugins"
+"""Marks the copies that a run writes, which a later one must not take for the original."""
 _MOST_FILES = 1_000_000
 _SUFFIXES = ".hdf5", ".h5", ".hdf", ".gwf", ".txt", ".txt.gz"
 """From the quickest to read."""
@@ -87,6 +89,8 @@ def _described(path: Path) -> Iterator[StrainFile]:
 
 def _hdf5_span(file: h5py.File) -> tuple[str, float, float] | None:
     """The detector, the start and the duration."""
+    if CONDITIONED in file.attrs:
+        return None
     if "strain/Strain" in file:
         strain, detector = file["strain/Strain"], file["meta/Detector"].asstr()[()]
         return detector, float(strain.attrs["Xstart"]), len(strain) * strain.attrs["Xspacing"]

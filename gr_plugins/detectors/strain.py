@@ -147,7 +147,7 @@ class Recording:
         cls, files: Sequence[Path], detector: str, time: float, span: tuple[float, float]
     ) -> Recording | None:
         """The whole seconds with no gap around this time, within the span, at up to 4 kHz."""
-        data = _read(StrainSource(files), detector, *span)
+        data = _read(StrainSource(files, "*STRAIN*"), detector, *span)
         whole = cls(data, min(data.sample_rate.value, _HIGHEST_RATE), "lal")
         if not whole.covers(time - 1, time + 1):
             return None

@@ -1,5 +1,6 @@
 """Strain from frames, HDF5 and text files."""
 
+import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -92,10 +93,8 @@ def _hdf5_options(path: Path, channel: str | None, form: str | None) -> dict[str
 
 
 def _among(channels: list[str], channel: str | None, path: Path) -> str:
-    if channel is not None and channel in channels:
-        return channel
-    if channel is None and len(strains := [n for n in channels if "STRAIN" in n.upper()]) == 1:
-        return strains[0]
+    if channel is not None and len(matches := fnmatch.filter(channels, channel)) == 1:
+        return matches[0]
     ordered = sorted(channels, key=lambda name: ("STRAIN" not in name.upper(), name))
     more = f" and {len(ordered) - _MOST_LISTED:,} more" if len(ordered) > _MOST_LISTED else ""
     cause = f"there is no channel {channel}" if channel else "this file needs a channel"

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 from bilby.gw.detector import InterferometerList
 
 from ...detectors.conditioning import Conditioned
+from ...detectors.folder import CONDITIONED
 from ...detectors.network import Segment, empty_network
 from ...detectors.strain import ROLL_OFF, Recording
 from ...errors import InputError, Unusable
@@ -136,8 +138,9 @@ class Recordings:
                 max(start - _KEPT_BESIDE, first), min(end + _KEPT_BESIDE, last)
             )
             data.name, strains[name] = f"{name}:STRAIN", Path(f"{stem}_{name}_strain.hdf5")
-            with replacing(strains[name]) as draft:
-                data.write(draft, format="hdf5")
+            with replacing(strains[name]) as draft, h5py.File(draft, "w") as file:
+                data.write(file, format="hdf5")
+                file.attrs[CONDITIONED] = True
             table = io.StringIO()
             np.savetxt(table, np.transpose([each.psd.frequency_array, each.psd.psd_array]), "%.8g")
             psds[name] = write_text(Path(f"{stem}_{name}_psd.txt"), table.getvalue())
