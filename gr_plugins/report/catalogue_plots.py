@@ -49,6 +49,9 @@ def _frame(panel: Any, parameter: Parameter, title: str) -> None:
     panel.grid(alpha=0.25)
     if parameter.exponent < 0:
         panel.set_xscale("log")
+        low, high = panel.get_xlim()
+        spare = max(10 * low / high, 1) ** 0.5  # a whole decade has at least two labels
+        panel.set_xlim(low / spare, high * spare)
         _sparse_ticks(panel.xaxis)
     else:
         panel.axvline(parameter.origin, color="black", linewidth=0.8, linestyle=":")

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from ...combine import Combination, combine
 from ...combine import Event as Samples
+from ...combine.catalogue import some
 from ...errors import InputError, blaming
 from ...files import locked, read_settings, write_text
 from ...priors import as_prior
@@ -106,7 +107,10 @@ class Campaign:
             f"Failed: {names[0]}{f' and {len(names) - 1:,} more' * (len(names) > 1)}: {error}"
             for error, names in list(causes.items())[:_MOST_LISTED]
         ]
-        absent = [f"Left out: {event}, as {why}." for event, _, why in left_out(self.table)]
+        absent = [
+            f"{event} is left out{f' of {some(theories)}' * (GR not in theories)}, as {why}."
+            for event, theories, why in left_out(self.table)
+        ]
         if len(absent) > _MOST_LISTED:
             absent[_MOST_LISTED:] = [f"The page lists {len(absent) - _MOST_LISTED} more."]
         bounds = bound_table(_made(self.combined) if "set_up" in self.table else [])
