@@ -9,6 +9,7 @@ import lal
 import lalsimulation
 import numpy as np
 import pytest
+from bilby.gw.prior import BBHPriorDict
 from gwosc_server import write_strain
 from scipy import signal
 from strains import RATE, glitch, strains, write_all
@@ -25,6 +26,7 @@ from gr_plugins.pipeline.events.recordings import Recordings
 from gr_plugins.pipeline.events.running import theories_of
 from gr_plugins.pipeline.events.set_up import Request, SetUp
 from gr_plugins.pipeline.run import prepared
+from gr_plugins.priors import read_priors
 
 TIME = 1250000000.25
 MERGER = 20.25  # seconds after the start of the strain
@@ -179,6 +181,16 @@ def test_the_strain_that_a_run_writes_is_not_found_again(folder):
     given = request(folder, strains(TIME, ["H1"]))
     SetUp(given, folder / "out", CHOICE).write(theories_of(None))
     assert [file.path for file in StrainFolder.of(folder).files] == given.files["H1"]
+
+
+@pytest.mark.parametrize("approximant", ["IMRPhenomXAS", "IMRPhenomXPHM"])
+def test_bilbys_own_parser_reads_the_same_priors(folder, approximant):
+    given = replace(request(folder, strains(TIME, ["H1"])), approximant=approximant)
+    SetUp(given, folder, CHOICE).write(theories_of(None))
+    theirs, ours = BBHPriorDict("analysis.prior"), read_priors("analysis.prior")
+    assert [*theirs] == [*ours]
+    for key, prior in ours.items():
+        assert theirs[key].rescale(0.3) == pytest.approx(prior.rescale(0.3))
 
 
 def test_the_last_detector_is_not_dropped(folder):

@@ -114,10 +114,13 @@ class Choice:
         if self.stars:
             priors |= dict.fromkeys(("lambda_1", "lambda_2"), "Uniform(minimum=0, maximum=5000)")
         priors["luminosity_distance"] = (
-            f"{gw}.UniformSourceFrame(minimum={self.furthest / 1000:g}, "
-            f"maximum={self.furthest:g}, name='luminosity_distance')"
+            f"{gw}.UniformSourceFrame(minimum={self.furthest / 1000:g}, maximum={self.furthest:g})"
         )
-        return priors | _ANGLES
+        # bilby's own parser fails on a prior with no arguments.
+        return {
+            key: f"{text[:-1]}{', ' * (text[-2] != '(')}name='{key}')"
+            for key, text in (priors | _ANGLES).items()
+        }
 
     def widened(self, edges: Mapping[str, float]) -> Choice:
         """Beyond these edges, where they are its own and it can be."""
