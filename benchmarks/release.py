@@ -81,6 +81,7 @@ JOBS = {name: partial(case, name) for name in ("gr_signal", "GW150914", "GW15122
 JOBS["coefficients"] = partial(coefficients, JOBS["GW150914"])
 JOBS |= {name: partial(simulated, changes) for name, changes in ranges.CASES.items()}
 LONGER = {"duration": 2560, "minimum-frequency": 8.5, "reference-frequency": 20}
+LONGER["psd-dict"] = "{H1: aLIGOZeroDetHighPower, L1: aLIGOZeroDetHighPower, V1: AdvVirgo}"
 JOBS["neutron_stars_2560_s"] = partial(simulated, ranges.CASES["neutron_stars_256_s"] | LONGER)
 JOBS |= {"weak_and_light": weak_and_light, "xphm": xphm}
 JOBS |= {f"xphm_{name}": partial(event, name) for name in EVENTS}
