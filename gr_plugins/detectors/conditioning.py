@@ -23,7 +23,8 @@ type Span = tuple[float, float]
 
 LOWEST_FREQUENCY = 20.0
 _HIGHEST_FREQUENCY = 1536.0  # GWOSC's 4 kHz files are filtered from about 1,600 Hz
-_BELOW_NYQUIST = 0.875
+BELOW_NYQUIST = 0.875
+"""Above this share of it, the filter that resamples takes some of the signal."""
 _LOUD = 7.0  # standard deviations, as in the check of the residuals
 _HALF_HOLE, _MOST_GATED = 1 / 16, 1.0  # seconds
 _TAPER = 1.0  # seconds at each end, which are not judged
@@ -141,5 +142,5 @@ def _highest_frequency(psd: PowerSpectralDensity) -> float:
     frequency, smooth = psd.frequency_array, _without_lines(psd, 32)
     bucket = smooth[(frequency > 60) & (frequency < 200)].min()
     filtered = frequency[(frequency > 200) & (smooth < bucket / 5)]
-    end = np.floor(_BELOW_NYQUIST * filtered.min(initial=frequency[-1]))
+    end = np.floor(BELOW_NYQUIST * filtered.min(initial=frequency[-1]))
     return float(min(end, _HIGHEST_FREQUENCY))

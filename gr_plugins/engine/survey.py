@@ -18,13 +18,13 @@ from .workers import Workers
 @dataclass(frozen=True)
 class Survey:
     ln_bayes_factor: float
-    """Signal against noise. With so few samples it errs by up to about 1, and most often low."""
+    """Signal against noise. It is rough, with so few samples."""
     posterior: Columns
 
 
-def survey(problem: Problem, seed: int = 0) -> Survey:
+def survey(problem: Problem) -> Survey:
     """The search and the first few pilot rounds of `solve`."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)  # so that an event is always set up alike
     with threadpool_limits(1), Workers(1, None) as workers:
         likelihood = MarginalLikelihood.of(problem)
         likelihood, _, proposals = search_prior(likelihood, workers, None, None, rng)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from bilby.gw.detector import InterferometerList
 
-from ...detectors.conditioning import Conditioned
+from ...detectors.conditioning import BELOW_NYQUIST, Conditioned
 from ...detectors.folder import CONDITIONED
 from ...detectors.network import Segment, empty_network
 from ...detectors.strain import ROLL_OFF, Recording
@@ -21,8 +21,6 @@ from .choice import Choice
 
 BEFORE, AFTER = 270.0, 64.0
 """The seconds of data around an event that are read."""
-HIGHEST_SHARE = 0.4375
-"""Of the sampling frequency. Above it, the filter that resamples takes some of the signal."""
 _LEAST_BEFORE, _LEAST_AFTER = 4.0, 1.5
 _MERGER = 0.25, 0.1  # seconds before and after, in which a signal can be as loud as a glitch
 _COINCIDENT = 0.1  # seconds
@@ -70,7 +68,7 @@ class Recordings:
         duration, post, lowest = choice.segment(min(each.band[0] for each in used), *reach)
         rate = min(choice.sampling_frequency, *(each.recording.rate for each in used))
         lows = {each.detector: max(each.band[0], lowest) for each in used}
-        highs = {each.detector: min(each.band[1], HIGHEST_SHARE * rate) for each in used}
+        highs = {each.detector: min(each.band[1], BELOW_NYQUIST * rate / 2) for each in used}
         return Segment(choice.time, duration, rate, post, lows, highs)
 
     def lone_transients(self, time: float, time_error: float) -> dict[str, list[float]]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ...detectors.conditioning import BELOW_NYQUIST
 from ...detectors.network import Segment
 from ...detectors.strain import ROLL_OFF
 from ...diagnostics.cautions import NO_SIGNAL
@@ -23,7 +24,7 @@ from ..display import quiet_bilby
 from ..ini import as_lines, write_lines
 from ..keys import FAST_LIKELIHOODS
 from .choice import BLACK_HOLES, NEUTRON_STARS, Choice
-from .recordings import HIGHEST_SHARE, Recordings
+from .recordings import Recordings
 from .search import find_signal
 
 DEFAULT_THEORIES = ("massive_graviton",)
@@ -70,7 +71,7 @@ class SetUp:
         keys = "duration", "post_trigger_duration", "sampling_frequency"
         found = {key: given.get(key.replace("_", "-")) for key in keys}
         segment = replace(segment, **{key: float(value) for key, value in found.items() if value})
-        highest, ends = HIGHEST_SHARE * segment.sampling_frequency, segment.maximum_frequency
+        highest, ends = BELOW_NYQUIST * segment.sampling_frequency / 2, segment.maximum_frequency
         assert isinstance(ends, dict)
         return replace(segment, maximum_frequency={k: min(v, highest) for k, v in ends.items()})
 
