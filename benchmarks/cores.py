@@ -15,7 +15,7 @@ from gr_plugins.pipeline.scheduling import run_jobs
 def seconds(ini, seed, cpus):
     with prepared(ini, seed, cpus) as plan:
         start = time.perf_counter()
-        run_jobs(plan.jobs, Display(plan.jobs, show=False))
+        list(run_jobs(plan.jobs, Display(plan.jobs, show=False)))
         return time.perf_counter() - start
 
 
