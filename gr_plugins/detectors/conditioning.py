@@ -25,7 +25,8 @@ LOWEST_FREQUENCY = 20.0
 _HIGHEST_FREQUENCY = 1536.0  # GWOSC's 4 kHz files are filtered from about 1,600 Hz
 BELOW_NYQUIST = 0.875
 """Above this share of it, the filter that resamples takes some of the signal."""
-_LOUD = 7.0  # standard deviations, as in the check of the residuals
+LOUD = 7.0
+"""A transient's height in standard deviations. Gaussian noise passes it once in 4e11 samples."""
 _HALF_HOLE, _MOST_GATED = 1 / 16, 1.0  # seconds
 _TAPER = 1.0  # seconds at each end, which are not judged
 _MOST_DRIFT = 2.5  # the ratio between the noise's power in loud seconds and in quiet ones
@@ -79,7 +80,7 @@ class Conditioned:
         first, last = self.recording.span
         searched = self._within(max(span[0], first + _TAPER), min(span[1], last - _TAPER))
         searched, gated, gates = searched & ~self._within(*spared), self, []
-        while (loudness := np.abs(gated.white) * searched).max() > _LOUD:
+        while (loudness := np.abs(gated.white) * searched).max() > LOUD:
             gates.append(float(self._times[loudness.argmax()]))
             if len(gates) * 2 * _HALF_HOLE > _MOST_GATED:
                 raise InputError(f"it has over {_MOST_GATED:g} s of loud glitches near the event")

@@ -7,6 +7,7 @@ import numpy as np
 from bilby.gw.detector import Interferometer, InterferometerList
 
 from ..arrays import Array
+from ..detectors.conditioning import LOUD
 from ..detectors.window import is_tapered
 from ..errors import Doubt, InputError
 from .best_fit import BestFit, whitening
@@ -15,7 +16,6 @@ _MOST_POWER = 1.5  # above what chance allows
 _LEAST_POWER = 0.5
 _NOISE_FREE = 0.01
 _LEAST_SIGNAL = 0.05  # of the SNR², in an octave whose noise is checked
-_LOUDEST = 7.0  # standard deviations. Gaussian noise passes this once in 4e11 samples
 
 
 def _median_power(white: Array) -> float:
@@ -46,7 +46,7 @@ def misfits(likelihoods: Sequence[Any], posteriors: Sequence[Any]) -> Iterator[D
     limits = _MOST_POWER + 5 / np.sqrt(fit.in_band.sum(axis=1))
     for row, ifo in enumerate(likelihoods[best].interferometers):
         residual, power = residuals[row], fit.residual_power[row]
-        if residual.max() > _LOUDEST * np.sqrt(max(power, 1)):
+        if residual.max() > LOUD * np.sqrt(max(power, 1)):
             time = float(fit.start_time + residual.argmax() / rate)
             yield Doubt(
                 f"the best fit leaves a {residual.max():.0f}σ transient in {ifo.name} at GPS "

@@ -5,12 +5,12 @@ import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import bilby
 import numpy as np
-from bilby.gw.likelihood import GravitationalWaveTransient
 
 from ..arrays import Columns
 from ..diagnostics.cautions import cautions, edges_pressed, failed_checks, refuse
@@ -20,6 +20,7 @@ from ..priors import describe, read_priors
 from ..problem.fingerprint import fingerprint
 from ..problem.prior_checks import check_priors, copy_priors
 from ..problem.prior_names import add_default_priors
+from ..problem.problem import exact_likelihood
 from ..report import text
 from ..report.run_page import Run
 from ..results.deviation import Bound, Estimate
@@ -131,19 +132,10 @@ def analyse(
         window = trigger_time - 0.1, trigger_time + 0.1
         priors["geocent_time"] = bilby.core.prior.Uniform(*window, "geocent_time")
     network = bilby.gw.detector.InterferometerList(network)
-    lowest = min(ifo.minimum_frequency for ifo in network)
-
-    def exact_likelihood(model: Any) -> Any:
-        generator = bilby.gw.WaveformGenerator(
-            *(network.duration, network.sampling_frequency, network.start_time, model.function),
-            parameter_conversion=model.baseline.conversions[0],
-            waveform_arguments={"minimum_frequency": lowest, **(waveform_arguments or {})},
-        )
-        return GravitationalWaveTransient(network, generator)
-
+    likelihood_of = partial(exact_likelihood, network, settings=waveform_arguments or {})
     with quiet_bilby():
         jobs, notes = plan_jobs(
-            *(exact_likelihood, model_of(source_model), theories, priors),
+            *(likelihood_of, model_of(source_model), theories, priors),
             *(method or Method(), label, seed, cpus),
         )
         return execute(jobs, label, notes, outdir, injection, progress, accept_residuals)
@@ -173,7 +165,7 @@ def _derived_names(model: Model, priors: Any) -> set[str]:
 
 
 def plan_jobs(
-    exact_likelihood: Callable[[Model], Any],
+    likelihood_of: Callable[[Model], Any],
     model: Model,
     theories: Sequence[TheoryLike] | None,
     priors: Any,
@@ -193,7 +185,7 @@ def plan_jobs(
     jobs, notes = [], []
     for each, own_seed in zip(models, seeds.tolist(), strict=True):
         foreign = (deviations - {*each.deviations}) | (derived - _derived_names(each, priors))
-        exact, own = exact_likelihood(each), copy_priors(priors, foreign)
+        exact, own = likelihood_of(each), copy_priors(priors, foreign)
         notes += add_default_priors(own, each, exact)
         defaults = frozenset(each.deviations).intersection(free_keys(own)).difference(priors)
         name = f"{label}_{each.theory_name}"

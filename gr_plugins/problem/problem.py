@@ -5,12 +5,25 @@ from functools import cached_property
 from typing import Any
 
 from bilby.core.prior import PriorDict
-from bilby.gw import GravitationalWaveTransient
+from bilby.gw import GravitationalWaveTransient, WaveformGenerator
 from bilby.gw.detector import InterferometerList
 
 from ..sources import Model, model_of
 from ..sources.baseline import Settings
 from .constraints import Constraints
+
+
+def exact_likelihood(
+    network: InterferometerList, model: Model, settings: Settings, **frames: Any
+) -> GravitationalWaveTransient:
+    """bilby's. Unless the settings say otherwise, waveforms start where the data's band does."""
+    lowest = min(ifo.minimum_frequency for ifo in network)
+    generator = WaveformGenerator(
+        *(network.duration, network.sampling_frequency, network.start_time, model.function),
+        parameter_conversion=model.baseline.conversions[0],
+        waveform_arguments={"minimum_frequency": lowest, **settings},
+    )
+    return GravitationalWaveTransient(network, generator, **frames)
 
 
 @dataclass(frozen=True)

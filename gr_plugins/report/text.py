@@ -19,9 +19,9 @@ def verdict(ln_bayes_factor: float, alternative: str) -> str:
     return f"the data {degree} favour {' over '.join(pair)}"
 
 
-def in_other_units(parameter: str, limit: float) -> str:
+def in_other_units(parameter: str, limit: float | None) -> str:
     """The field quotes the graviton's limit as a mass."""
-    return f" (m_g < {PLANCK_TIMES_C / limit:.3g} eV)" if parameter == "lambda_g" else ""
+    return f" (m_g < {PLANCK_TIMES_C / limit:.3g} eV)" if limit and parameter == "lambda_g" else ""
 
 
 def bound_phrase(bound: Bound, *, as_limit: bool = True) -> str:
@@ -81,7 +81,11 @@ def evidence_lines(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[
 
 
 def bound_lines(hypothesis: Hypothesis, level: float, prior: Any = None) -> list[str]:
-    return [line for bound in hypothesis.bounds(level, prior) for line in str(bound).splitlines()]
+    lines = []
+    for bound in hypothesis.bounds(level, prior):
+        first, *others = str(bound).splitlines()
+        lines += [first + in_other_units(bound.parameter, bound.limit), *others]
+    return lines
 
 
 def method_line(hypothesis: Hypothesis) -> str:
@@ -110,6 +114,7 @@ def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[st
             interval = f"{bound.lower:.3g} to {bound.upper:.3g}"
             if bound.limit is not None:
                 interval += f", or {'>' if bound.limit_is_lower else '<'} {bound.limit:.3g}"
+                interval += in_other_units(bound.parameter, bound.limit)
             if bound.open_ends:
                 interval += f", no bound from {' or '.join(bound.open_ends)}"
             elif not bound.valid:

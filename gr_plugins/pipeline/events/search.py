@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from bilby.gw import GravitationalWaveTransient, WaveformGenerator
 
 from ...engine.survey import Survey, survey
 from ...errors import Unusable
 from ...open_data import Listing
 from ...priors import parse_priors
-from ...problem.problem import Problem
+from ...problem.problem import Problem, exact_likelihood
 from ...sources import Model
 from ...theories.registry import GR
 from .choice import NEUTRON_STARS, Choice
@@ -95,18 +94,13 @@ def _problem(choice: Choice, recordings: Recordings, time_error: float) -> Probl
         lows = {name: max(segment.band(name)[0], lowest) for name in recordings.names}
         segment = replace(segment, duration=duration, minimum_frequency=lows)
     network = recordings.gated(choice, segment, time_error).network(segment)
-    if (lowest := min(ifo.minimum_frequency for ifo in network)) > _HIGHEST_START:
+    if min(ifo.minimum_frequency for ifo in network) > _HIGHEST_START:
         return None
     model = Model("binary_neutron_star" if choice.stars else "binary_black_hole", GR)
     settings = {
         "waveform_approximant": NEUTRON_STARS if choice.stars else "IMRPhenomXAS",
-        **{"minimum_frequency": lowest, "reference_frequency": 20.0, "catch_waveform_errors": True},
+        **{"reference_frequency": 20.0, "catch_waveform_errors": True},
     }
-    generator = WaveformGenerator(
-        *(network.duration, network.sampling_frequency, network.start_time, model.function),
-        parameter_conversion=model.baseline.conversions[0],
-        waveform_arguments=settings,
-    )
     times = choice.time - time_error, choice.time + time_error
     lines = choice.priors(precessing=False) | {"geocent_time": f"Uniform{times}"}
-    return Problem(GravitationalWaveTransient(network, generator), parse_priors(lines))
+    return Problem(exact_likelihood(network, model, settings), parse_priors(lines))
