@@ -305,6 +305,7 @@ def test_the_command_prints_only_json_and_writes_plots(command, folder):
     data = json.loads(command("combine", *files, "--sampling-prior", FLAT, "--json").stdout)
     assert data == json.loads((folder / "combined/combination.json").read_text())
     assert data.pop("format_version") == 1
+    assert (next(iter(data)), data.pop("verdict")["kind"]) == ("verdict", "gr")
     assert list(data) == ["dirichlet", "common", "independent", "hierarchical"]
     for part in (data["common"], data["dirichlet"], data["hierarchical"]["mu"]):
         assert part["lower"] < part["median"] < part["upper"]

@@ -155,6 +155,12 @@ class Catalogue:
             self.ln_null[index] = self._fitted(index).ln_ceiling(np.zeros(1))[0]
             self._null_noise[:, index] = 0
 
+    @property
+    def ln_at_gr(self) -> Array:
+        """For GR's quantile, the curve's own value: an evidence's error would pass for a slope."""
+        known = self.status[:, self._zero] == Status.KNOWN
+        return np.where(known, self.ln_likelihood[:, self._zero], self.ln_null)
+
     def _fitted(self, index: int) -> Curve:
         curve = self.events[index].curve
         assert isinstance(curve, Curve)

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..errors import InputError, suggestion
 from ..theories import Parameter
 from ..theories.registry import known_parameters
-from .catalogue import Catalogue, some
+from .catalogue import Catalogue, CombinedPrior, some
 from .common import Common, common
 from .conversion import SIGNS
+from .curve import Status
 from .dirichlet import Dirichlet, dirichlet
 from .event import Measurement
 from .folders import results_in
@@ -20,8 +22,10 @@ from .hierarchical import Hierarchical, hierarchical
 from .independent import Independent, independent
 from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
 from .population import Population, gaussian_population
+from .quantile import redraws
+from .verdict import NO_VERDICT, Comparison, Verdict, explained_events, judge, judge_with_explained
 
-_FORMAT_VERSION = 1
+FORMAT_VERSION = 1
 METHODS = ("dirichlet", "common", "independent", "hierarchical", "reinterpretation")
 
 
@@ -43,6 +47,25 @@ class Combination:
     hierarchical: Hierarchical | None = None
     reinterpretation: Combination | None = None
     """The same dχ₂ samples as a massive graviton, by the common method."""
+    verdict: Verdict = NO_VERDICT
+    explained: dict[str, str] = field(default_factory=dict)
+    """The events whose own alarms were explained, with the causes."""
+    without_explained: Combination | None = None
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        name = self.parameter.name
+        alternatives = {
+            f"one shared {name}": self.common,
+            f"a population of {name}": self.hierarchical,
+            f"a {name} of each event's own": self.independent,
+        }
+        short = self.catalogue.names[self.catalogue.null_status == Status.TAIL].tolist()
+        return [
+            Comparison(label, m.ln_bayes_factor, getattr(m, "gr_quantile", None), m.events, short)
+            for label, m in alternatives.items()
+            if m
+        ]
 
     def as_json(self) -> dict[str, Any]:
         shared = {"parameter": self.parameter.name, "prior": self.prior, "limit_level": self.level}
@@ -55,7 +78,12 @@ class Combination:
         if self.reinterpretation:
             data["reinterpretation"] = self.reinterpretation.as_json()["common"]
             data["reinterpretation"]["assumption"] = "one massive graviton explains every dchi_2"
-        return {"format_version": _FORMAT_VERSION, **data}
+            data["reinterpretation"]["verdict"] = self.reinterpretation.verdict.as_json()
+        if self.explained:
+            rest = self.without_explained
+            data = {"explained": self.explained, **data}
+            data["without_explained"] = rest and rest.as_json()
+        return {"format_version": FORMAT_VERSION, "verdict": self.verdict.as_json(), **data}
 
 
 def combine(
@@ -77,7 +105,8 @@ def combine(
     """Combine events, each a file, folder, array, DataFrame, bilby result, Analysis or Event.
 
     Priors are bilby objects or text. One `sampling_prior` serves the events that record none, and
-    a list of them, one an event, replaces what they record. `seed` affects only the errors.
+    a list of them, one an event, replaces what they record. `seed` affects only the errors
+    and the bootstrap.
     """
     if isinstance(events, str | Path):
         events = [events]
@@ -105,28 +134,75 @@ def combine(
         as_events(events, sampling_prior, table), parameter, sampling_prior
     )
     measurements = measure_all(entries, chosen, sign, rng)
-    result = _prepared(measurements, chosen, prior, level, notes, full_band, rng)
-    catalogue, wanted = result.catalogue, set(methods or METHODS)
-    found: dict[str, Any] = {}
-    if "dirichlet" in wanted and all(event.curve.samples for event in measurements):
-        found["dirichlet"] = _where_valid(dirichlet(catalogue, level, rng), catalogue)
-    if "common" in wanted:
-        found["common"] = _where_valid(common(catalogue, level), catalogue)
-    if "independent" in wanted:
-        found["independent"] = independent(catalogue)
+    wanted = set(methods or METHODS)
+    shared = combined_prior(prior, chosen, measurements)
     if "hierarchical" in wanted:
-        population = population or gaussian_population(catalogue.prior, mu_prior, sigma_prior)
-        found["hierarchical"] = hierarchical(catalogue, population)
+        population = population or gaussian_population(shared, mu_prior, sigma_prior)
+    plan = _Plan(shared, population, wanted, level, full_band, seed, rng)
+    result = plan.run(measurements, notes)
     if "reinterpretation" in wanted and chosen.name == "dchi_2":
         try:
-            found["reinterpretation"] = _as_graviton(entries, level, full_band, rng)
+            result = replace(result, reinterpretation=_as_graviton(entries, plan))
         except InputError:  # most often, there are no masses or distances
             if methods:
                 raise
-    for name in wanted - found.keys() if methods else ():
+    for name in (name for name in methods or () if not getattr(result, name)):
         needs = "samples" if name == "dirichlet" else "--parameter dchi_2"
         raise InputError(f"the {name} method needs {needs}. Leave it out.")
-    return replace(result, **found)
+    return result
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What to run. A result without some events has the same priors and methods."""
+
+    prior: CombinedPrior
+    population: Population | None
+    methods: set[str]
+    level: float
+    full_band: bool
+    seed: int
+    rng: np.random.Generator
+
+    def run(self, events: list[Measurement], notes: Sequence[str] = ()) -> Combination:
+        result = self._fitted(events, notes, self.methods, redraws(len(events), self.seed))
+        explained = explained_events({event.name: event.verdict for event in events})
+        others = [event for event in events if event.name not in explained]
+        rest = self.run(others) if explained and others else None
+
+        def without(name: str) -> list[Comparison]:
+            kept = [event for event in events if event.name != name]
+            return self._fitted(kept, (), self.methods - {"dirichlet"}, None).comparisons
+
+        def own() -> Verdict:
+            catalogue = result.catalogue
+            order = np.argsort(catalogue.ln_null - catalogue.ln_likelihood.max(axis=1))
+            return judge(result.comparisons, catalogue.names[order].tolist(), without)
+
+        verdict = judge_with_explained(
+            result.comparisons, own, explained, rest.verdict if rest else None
+        )
+        return replace(result, verdict=verdict, explained=explained, without_explained=rest)
+
+    def _fitted(
+        self,
+        events: list[Measurement],
+        notes: Sequence[str],
+        wanted: set[str],
+        counts: Array | None,
+    ) -> Combination:
+        result = _prepared(events, self.prior, self.level, notes, self.full_band, self.rng)
+        catalogue = result.catalogue
+        found: dict[str, Any] = {}
+        if "dirichlet" in wanted and all(event.curve.samples for event in events):
+            found["dirichlet"] = _where_valid(dirichlet(catalogue, self.level, self.rng), catalogue)
+        if "common" in wanted:
+            found["common"] = _where_valid(common(catalogue, self.level, counts), catalogue)
+        if "independent" in wanted:
+            found["independent"] = independent(catalogue)
+        if "hierarchical" in wanted and self.population:
+            found["hierarchical"] = hierarchical(catalogue, self.population, counts)
+        return replace(result, **found)
 
 
 def _where_valid[M: (Common, Dirichlet)](method: M, catalogue: Catalogue) -> M:
@@ -148,29 +224,26 @@ def _where_valid[M: (Common, Dirichlet)](method: M, catalogue: Catalogue) -> M:
     return replace(method, interval=interval.without_limit(), reason=reason)
 
 
-def _as_graviton(
-    entries: Sequence[Entry], level: float, full_band: bool, rng: np.random.Generator
-) -> Combination:
+def _as_graviton(entries: Sequence[Entry], plan: _Plan) -> Combination:
     if not all(entry.table.columns for entry in entries):
         raise InputError("reinterpretation needs samples, with their masses and distances.")
     wavelength = known_parameters()["lambda_g"]
-    measurements = measure_all(entries, wavelength, None, rng)
+    measurements = measure_all(entries, wavelength, None, plan.rng)
     if any(event.converted_from != "dchi_2" for event in measurements):
         raise InputError("reinterpretation needs named columns of dchi_2, masses and distance.")
-    result = _prepared(measurements, wavelength, None, level, [], full_band, rng)
-    return replace(result, common=common(result.catalogue, level))
+    prior = combined_prior(None, wavelength, measurements)
+    return replace(plan, prior=prior, methods={"common"}).run(measurements)
 
 
 def _prepared(
     events: list[Measurement],
-    parameter: Parameter,
-    prior: Any,
+    prior: CombinedPrior,
     level: float,
-    notes: list[str],
+    notes: Sequence[str],
     full_band: bool,
     rng: np.random.Generator,
 ) -> Combination:
-    catalogue = Catalogue(events, combined_prior(prior, parameter, events), rng)
+    catalogue, parameter = Catalogue(events, prior, rng), prior.parameter
     exact = [event.full_band or full_band for event in events if event.converted_from == "dchi_2"]
     kind = None if not exact else "exact" if all(exact) else "inspiral-only"
     notes = [*notes]

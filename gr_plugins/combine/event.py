@@ -82,6 +82,8 @@ class Measurement:
     full_band: bool = False
     marginal_prior: MarginalPrior | None = None
     """From our own results. It says where the theory is valid."""
+    verdict: Mapping[str, Any] | None = None
+    """The run's own, if it stored one."""
 
 
 def table_of(event: Event, only: Keys = None) -> Table:

@@ -5,6 +5,7 @@ which stays right down to zero width. The outer one is a sum over a grid that cl
 posterior.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -15,7 +16,8 @@ from ..arrays import Array
 from ..weights import ln_sum, normalised
 from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, histogram_quantiles, interval_json
-from .population import Population, PopulationGrid
+from .population import Population, PopulationGrid, gaussian_cdf
+from .quantile import Bootstrap, bootstrap, likelihood_ratio_cap, quantile_json, share_above
 
 _PIECE = 2048
 
@@ -41,6 +43,9 @@ class Hierarchical:
     """Cell edges by hyperparameter, and the cells' probabilities."""
     distributions: tuple[Array, Array, Array] | None = None
     """Cell edges of the variable, the predicted probabilities, and each event's updated ones."""
+    gr_quantile: float | None = None
+    """Of mu = sigma = 0, for the Gaussian population. A lower limit, if ln B is."""
+    bootstrap: Bootstrap | None = None
 
     def as_json(self) -> dict[str, Any]:
         data: dict[str, Any] = {}
@@ -52,6 +57,7 @@ class Hierarchical:
             data[name] = figures | {"prior": self.priors[name]}
         return data | {
             **self.ln_bayes_factor.as_json(),
+            **quantile_json(self.gr_quantile, self.bootstrap),
             "variable": self.variable,
             "truncated_to": self.truncated_to,
             "predicted": interval_json(self.predicted),
@@ -115,7 +121,30 @@ def _with_narrow_modes(model: PopulationGrid, likelihoods: Array, means: Array) 
     return ln_posterior
 
 
-def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
+def _quantiles(
+    model: PopulationGrid, points: Array, *, capped: bool
+) -> Callable[[Array], Array] | None:
+    """GR's quantile, as a function of rows of ln L − ln L(GR) at these points of the grid.
+
+    The density at GR's corner comes from the events' own L(GR), so the edge does not bias it.
+    """
+    axes = [about for axis in model.axes.values() if (about := axis.about_gr())]
+    free = sum(not axis.fixed for axis in model.axes.values())
+    if len(axes) < len(model.axes) or not free:
+        return None
+    tilt, ln_areas = (np.add.outer(*parts).ravel()[points] for parts in zip(*axes, strict=True))
+
+    def quantiles(ln_ratio: Array) -> Array:
+        share = share_above(ln_ratio + tilt.astype(ln_ratio.dtype), ln_areas)
+        return np.minimum(share, likelihood_ratio_cap(ln_ratio, free)) if capped else share
+
+    return quantiles
+
+
+def hierarchical(
+    catalogue: Catalogue, population: Population, redraws: Array | None = None
+) -> Hierarchical:
+    """`redraws` counts the events in each redraw of the bootstrap."""
     model, parameter = PopulationGrid(catalogue, population), catalogue.parameter
     name = f"({parameter.name} - {parameter.origin:g})" if parameter.origin else parameter.name
     variable = name + ("" if parameter.exponent == 1 else f"^{parameter.exponent:g}")
@@ -177,6 +206,16 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
     others = ln_posterior[kept] - ln_integrals
     without = np.concatenate([model.points(on_grid(others[p], kept)) for p in _pieces(len(others))])
     ln_b_without = ln_sum(others, axis=1) - (ln_nulls.sum() - ln_nulls)
+    quantile, quantiles_without, redrawn = None, None, None
+    if factor.value is not None and population.cdf is gaussian_cdf:
+        is_open = catalogue.open_ends(catalogue.ln_likelihood.sum(axis=0))[0]
+        capped = bool(is_open or hyperparameters["sigma"].open_ends)
+        if quantiles := _quantiles(model, kept, capped=capped):
+            ln_ratios = ln_integrals - (catalogue.ln_at_gr - ln_peak)[:, None]
+            quantile = float(quantiles(total := ln_ratios.sum(axis=0)))
+            redrawn = bootstrap(redraws, ln_ratios, quantiles)
+            if factor.kind == "estimate":
+                quantiles_without = quantiles((total - ln_ratios).astype(np.float32)).tolist()
     own = histogram_quantiles(catalogue.edges, updated, [0.5, 0.05, 0.95])
     names, known = ("median", "lower", "upper", "upper_limit"), factor.kind == "estimate"
     events = {
@@ -188,6 +227,7 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
                     for key, row in zip(model.axes, without[index], strict=True)
                 },
                 "ln_bayes_factor_vs_gr": float(ln_b_without[index]) if known else None,
+                "gr_quantile": quantiles_without and quantiles_without[index],
             },
             "adds_ln_bayes_factor": value - float(ln_b_without[index]) if known else None,
         }
@@ -202,4 +242,6 @@ def hierarchical(catalogue: Catalogue, population: Population) -> Hierarchical:
         events=events,
         joint=({name: axis.edges for name, axis in model.axes.items()}, joint.reshape(model.shape)),
         distributions=(catalogue.edges, kernel @ posterior, updated),
+        gr_quantile=quantile,
+        bootstrap=redrawn,
     )

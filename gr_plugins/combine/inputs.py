@@ -222,7 +222,8 @@ def measure_all(
         for mark in filter(None, marks):
             if seen.setdefault(mark, measurement.name) != measurement.name:
                 raise same_event(seen[mark], measurement.name)
-        measurements.append(measurement)
+        verdict = table.ours.record.get("verdict") if table.ours else None
+        measurements.append(replace(measurement, verdict=verdict))
     refuse_thinned_copies(foreign)
     return measurements
 

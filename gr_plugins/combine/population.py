@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from ..arrays import Array
 from ..errors import InputError
-from ..priors import as_prior, describe, support
+from ..priors import as_prior, describe, ln_prob, support
 from ..theories import Parameter
 from .catalogue import Catalogue, CombinedPrior
 from .figures import ends_left_open, histogram_quantiles
@@ -70,6 +70,24 @@ class _Axis:
     def ln_masses(self) -> Array:
         masses = np.ones(1) if self.fixed else np.diff(self._prior.cdf(self.edges))
         return np.log(np.maximum(masses, 1e-300))
+
+    def about_gr(self) -> tuple[Array, Array] | None:
+        """By cell, ln of the prior's density over that at zero, and of the width.
+
+        As for a common value, a prior that ends short of GR or piles up there is taken as flat.
+        """
+        if self.fixed:
+            return None if self.edges[0] else (np.zeros(1), np.zeros(1))
+        ln_widths = np.log(np.diff(self.edges))
+        if not (self.edges[0] < 0 < self.edges[-1] or self.edges[0] == 0):
+            return np.zeros(len(ln_widths)), ln_widths
+        prior, origin = self._prior, 0.0
+        if isinstance(prior, CombinedPrior):
+            prior, origin = prior.prior, prior.parameter.origin
+        ln_density = ln_prob(prior, np.append(self.middles, 0) + origin)
+        if not np.isfinite(ln_density[-1]):
+            return np.zeros(len(ln_widths)), ln_widths
+        return ln_density[:-1] - ln_density[-1], ln_widths
 
     def open_ends(self, masses: Array) -> tuple[str, ...]:
         """For a hyperparameter that is zero under GR, from its posterior by cell."""

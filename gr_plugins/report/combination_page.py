@@ -12,9 +12,22 @@ from ..combine import Combination
 from ..combine.common import common
 from ..files import locked, write_text
 from ..results.stored import versions
-from .combination_text import event_table, limit_line, method_table
+from .combination_text import (
+    conclusion,
+    counted,
+    event_table,
+    method_table,
+    without_explained_table,
+)
 from .page import Listing, Section, Table, write_page
-from .text import verdict
+
+__all__ = [
+    "conclusion",
+    "remove_combination",
+    "version_table",
+    "write_combination",
+    "write_combination_page",
+]
 
 _JSON, _PAGE = "combination.json", "report.html"
 _FIGURES = ("common", "dirichlet", "hierarchical", "reinterpretation", "priors")
@@ -51,8 +64,10 @@ def write_combination_page(
 
     (methods, notes), events = method_table(combination), event_table(combination)
     pictures = plot_combination(combination, outdir)
+    rest = without_explained_table(combination)
     results = [
         Section("Bayes factors and bounds", [methods, *([notes] if notes else []), *pictures]),
+        Section("Without the explained events", [rest] if rest else []),
         _prior_dependence(combination, outdir),
     ]
     sections = [
@@ -61,49 +76,12 @@ def write_combination_page(
         _checks(combination),
         Section("Settings and versions", [Listing("The command", command), version_table()]),
     ]
-    title = f"{combination.parameter.name} from {_count(combination)}"
+    title = f"{combination.parameter.name} from {counted(len(combination.catalogue.events))}"
     return write_page(outdir / _PAGE, title, conclusion(combination), sections, warnings), results
 
 
 def version_table() -> Table:
     return Table(("Package", "Version"), list(versions().items()))
-
-
-def _count(combination: Combination) -> str:
-    count = len(combination.catalogue.events)
-    return f"{count:,} event{'s' * (count > 1)}"
-
-
-def conclusion(combination: Combination) -> str:
-    """From the common value, or the first method that has a Bayes factor if that has none."""
-    name, start = combination.parameter.name, f"over {_count(combination)}"
-    alternatives = {
-        f"one shared {name}": combination.common,
-        f"a population of {name}": combination.hierarchical,
-        f"a {name} of each event's own": combination.independent,
-    }
-    clauses: list[str] = []
-    factors = {label: method.ln_bayes_factor for label, method in alternatives.items() if method}
-    for label, factor in factors.items():
-        # A limit decides only if it points away from zero.
-        side = {"estimate": 0, "lower limit": 1, "upper limit": -1}.get(factor.kind)
-        decides = side is not None and side * (factor.value or 0) >= abs(side)
-        if decides and (not clauses or (factor.value or 0) > 3):
-            equals = "" if side else "= "
-            clauses.append(f"{verdict(factor.value or 0, label)} (ln B {equals}{factor})")
-            if (factor.value or 0) > 3:
-                break
-    shared = combination.common or combination.dirichlet
-    if shared and (interval := shared.interval):
-        found = any((factor.value or 0) > 3 for factor in factors.values())
-        unit = f" {combination.parameter.unit}".rstrip()
-        between = f"{name} lies between {interval.lower:.4g} and {interval.upper:.4g}{unit} at 90%"
-        bound = between if found else limit_line(combination, interval).strip() or between
-        bound = f"{shared.reason}," if interval.open_ends else f"{bound} under the prior"
-        clauses.append(f"if it is shared, {bound} {combination.prior}")
-    elif shared:
-        clauses.append(f"no shared value can be given, because {shared.reason}")
-    return f"{start}, {'; '.join(clauses)}." if clauses else f"{start}, no method gives an answer."
 
 
 def _prior_dependence(combination: Combination, outdir: Path) -> Section:

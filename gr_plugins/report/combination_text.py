@@ -1,5 +1,7 @@
 """A combination as tables, for the terminal and the page."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Group
@@ -7,12 +9,15 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from ..combine import Combination
+from ..combine.catalogue import some
 from ..combine.figures import Interval
+from ..combine.quantile import percent
 from ..results.deviation import not_bounded
 from .page import Table
 from .text import in_other_units
 
 _MOST_EVENT_ROWS = 15
+QUANTILE_HEADER = "GR quantile\n(bootstrap)"
 
 
 def _interval(interval: Interval | None) -> str:
@@ -36,6 +41,39 @@ def limit_line(combination: Combination, interval: Interval | None) -> str:
     return f"\n{parameter.name} {side} {value} at {100 * combination.level:g}%"
 
 
+def counted(events: int) -> str:
+    return f"{events:,} event{'s' * (events > 1)}"
+
+
+def conclusion(combination: Combination) -> str:
+    """The verdict, and then the shared value. That leaves out the explained events if it can."""
+    clauses = [f"over {counted(len(combination.catalogue.events))}, {combination.verdict.reason}"]
+    trusted = combination.without_explained or combination
+    start = "if it is shared" + " by the others" * (trusted is not combination)
+    name, shared = combination.parameter.name, trusted.common or trusted.dirichlet
+    if shared and (interval := shared.interval):
+        found = any(comparison.alarm for comparison in trusted.comparisons)
+        unit = f" {combination.parameter.unit}".rstrip()
+        between = f"{name} lies between {interval.lower:.4g} and {interval.upper:.4g}{unit} at 90%"
+        bound = between if found else limit_line(trusted, interval).strip() or between
+        bound = f"{shared.reason}," if interval.open_ends else f"{bound} under the prior"
+        clauses.append(f"{start}, {bound} {combination.prior}")
+    elif shared:
+        clauses.append(f"no shared value can be given, because {shared.reason}")
+    return f"{'; '.join(clauses)}."
+
+
+def quantile_cell(method: Any) -> str:
+    """GR's quantile, and its 5% and 95% points over the redraws of the events."""
+    if (quantile := getattr(method, "gr_quantile", None)) is None:
+        return ""
+    at_least = method.ln_bayes_factor.kind == "lower limit" and quantile <= 0.999
+    text = "> " * at_least + percent(quantile)
+    if redrawn := method.bootstrap:
+        text += f"\n({redrawn.lower:.0%} to {redrawn.upper:.0%})"
+    return text
+
+
 def method_table(combination: Combination) -> tuple[Table, list[str]]:
     """A row for each method, and notes on them."""
     rows = []
@@ -43,7 +81,8 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
 
     def add(name: str, method: Any, values: str, assumption: str = "") -> None:
         factor = getattr(method, "ln_bayes_factor", None)
-        rows.append((f"{name}: {assumption or method.assumption}", values, str(factor or "")))
+        title = f"{name}: {assumption or method.assumption}"
+        rows.append((title, values, str(factor or ""), quantile_cell(method)))
         found = dict.fromkeys([getattr(method, "reason", ""), factor and factor.reason])
         reasons.extend(f"{name}: {reason}." for reason in found if reason)
 
@@ -75,7 +114,15 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
         )
         reasons += [f"reinterpretation: the prior is {graviton.prior}.", *graviton.notes]
     headers = "Method, and what it assumes", "Median (5% to 95%)", "ln B against GR"
-    return Table(headers, rows), list(dict.fromkeys([*reasons, *combination.notes]))
+    table = Table((*headers, QUANTILE_HEADER), rows)
+    return table, list(dict.fromkeys([*reasons, *combination.notes]))
+
+
+def without_explained_table(combination: Combination) -> Table | None:
+    if not combination.without_explained:
+        return None
+    caption = f"Without {some(list(combination.explained))}."
+    return replace(method_table(combination.without_explained)[0], caption=caption)
 
 
 def event_table(combination: Combination) -> Table | None:
@@ -120,17 +167,21 @@ def _rich(table: Table) -> RichTable:
     return shown
 
 
-def tables(combination: Combination) -> Group:
-    parameter, count = combination.parameter, len(combination.catalogue.events)
-    unit = f" in {parameter.unit}" if parameter.unit else ""
-    events = f"{count} event{'s' * (count > 1)}"
-    title = f"{parameter.name}{unit} from {events}, under the prior {combination.prior}"
-    (methods, reasons), each = method_table(combination), event_table(combination)
-    notes = "\n".join(f"Note: {note}" for note in reasons)
-    parts = [
+def printed(kind: str, sentence: str, title: str, shown: Sequence[Any], notes: list[str]) -> Group:
+    """The verdict, the tables that there are, and the notes."""
+    parts: list[Any] = [
+        Text(f"Verdict: {kind}. {sentence[0].upper()}{sentence[1:]}"),
         Text(title),
-        _rich(methods),
-        _rich(each) if each else None,
-        Text(notes) if notes else None,
+        *(_rich(table) for table in shown if table),
+        *([Text("\n".join(f"Note: {note}" for note in notes))] if notes else []),
     ]
-    return Group(*(piece for part in parts if part is not None for piece in (part, "")))
+    return Group(*(piece for part in parts for piece in (part, "")))
+
+
+def tables(combination: Combination) -> Group:
+    parameter, events = combination.parameter, counted(len(combination.catalogue.events))
+    unit = f" in {parameter.unit}" if parameter.unit else ""
+    title = f"{parameter.name}{unit} from {events}, under the prior {combination.prior}"
+    methods, notes = method_table(combination)
+    shown = methods, without_explained_table(combination), event_table(combination)
+    return printed(combination.verdict.kind, conclusion(combination), title, shown, notes)
