@@ -241,6 +241,8 @@ TABLE = "name,gps,chirp_mass,far\nGW150914,1126259462.4,30,1e-7\nGW151226,113513
         TABLE.replace(",", "\t").upper().replace("CHIRP_MASS", "Chirp mass (Msun)"),
         "\ufeffEvents of 2015,,,\n,,,\n" + TABLE.replace("\nGW", "\n,,,\ngw") + ",,,\n",
         TABLE.replace("1126259462.4", '"1,126,259,462.4"').replace("1e-7", "<1E-07"),
+        TABLE.replace("1126259462.4", '"1.126.259.462,4"').replace(",,", ",NA,"),
+        TABLE.replace(",30,", ',"30,000",').replace(",,", ",#N/A,"),
         TABLE.replace("\n", ',"a note, and more"\n').replace(",30", ", 30 "),
         TABLE.replace("1126259462.4", "").replace("1135136350.6", "1.1351363506E+09"),
         "GPS,Event,FAR,chirp_mass\n1135136350.6,GW151226,.5\n1126259462.4,GW150914,1e-7,30",

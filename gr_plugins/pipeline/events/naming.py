@@ -15,6 +15,7 @@ _NAME = re.compile(r"GW\d+(_\d+)?(-v\d+|@[\w.-]+)?", re.IGNORECASE)
 _GPS_RANGE = 6e8, 2**31  # from before the first science run to where LAL's clock ends
 _SECOND = 1.0
 _TABLES = ".csv", ".tsv", ".txt", ".dat"
+_MISSING = ("nan", "na", "n/a", "#n/a", "-", "--")
 _COLUMNS = {
     "name": ("name", "event", "eventname", "commonname", "shortname"),
     "gps": ("gps", "gpstime", "time", "triggertime", "geocenttime"),
@@ -68,8 +69,10 @@ def _checked_time(gps: float) -> float:
 def _number(column: str, text: str) -> float:
     """Catalogues print the least false-alarm rates as limits."""
     plain = text.lstrip("<≤= ").replace(" ", "")
-    # Several commas, or one beside a point, group thousands. One alone is a decimal comma.
-    plain = plain.replace(",", "" if "." in plain or plain.count(",") > 1 else ".")
+    # A mark groups thousands if it is repeated, or the other follows. Alone, it is the decimal one.
+    if grouped := re.fullmatch(r"\d{1,3}([.,])\d{3}(\1\d{3}|(?=(?!\1)[.,]))+([.,]\d+)?", plain):
+        plain = plain.replace(grouped[1], "")
+    plain = plain.replace(",", ".")
     try:
         if 0 <= (value := float(plain)) < float("inf"):
             return value
@@ -79,6 +82,7 @@ def _number(column: str, text: str) -> float:
 
 
 def _from_row(row: dict[str, str], offline: bool) -> Listing:
+    row = {column: text for column, text in row.items() if text.lower() not in _MISSING}
     name = row.pop("name", "")
     hints = {column: _number(column, text) for column, text in row.items()}
     if "gps" not in hints:
