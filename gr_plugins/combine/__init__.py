@@ -2,6 +2,15 @@
 
 from .combination import METHODS, Combination, combine
 from .event import Event
+from .joint import JointCombination, combine_jointly
 from .population import Population
 
-__all__ = ["METHODS", "Combination", "Event", "Population", "combine"]
+__all__ = [
+    "METHODS",
+    "Combination",
+    "Event",
+    "JointCombination",
+    "Population",
+    "combine",
+    "combine_jointly",
+]

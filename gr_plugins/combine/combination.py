@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from .conversion import SIGNS
 from .curve import Status
 from .dirichlet import Dirichlet, dirichlet
 from .event import Measurement
-from .folders import results_in
+from .folders import expanded
 from .hierarchical import Hierarchical, hierarchical
 from .independent import Independent, independent
 from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
@@ -108,17 +107,9 @@ def combine(
     a list of them, one an event, replaces what they record. `seed` affects only the errors
     and the bootstrap.
     """
-    if isinstance(events, str | Path):
-        events = [events]
-    events = [
-        item
-        for given in events
-        for item in (
-            results_in(Path(given))
-            if isinstance(given, str | Path) and Path(given).is_dir()
-            else [given]
-        )
-    ]
+    events = expanded(events)
+    if parameter and "," in parameter:
+        raise InputError(f"{parameter} are several parameters. Use combine_jointly.")
     for name in set(methods or ()) - set(METHODS):
         raise InputError(f"there is no method {name}. {suggestion(name, METHODS)}")
     if graviton_sign not in (None, *SIGNS) or not 0 < level < 1:

@@ -123,7 +123,7 @@ def recorded_prior(name: str, table: Table) -> Prior | None:
     return stored_prior(entry)
 
 
-def _weights(event: Event, table: Table, size: int) -> Array:
+def sample_weights(event: Event, table: Table, size: int) -> Array:
     if event.weights is not None:
         weights = numbers(event.weights)
     elif column := find("weights", table.columns):
@@ -137,7 +137,7 @@ def _weights(event: Event, table: Table, size: int) -> Array:
     return weights / weights.sum()
 
 
-def _checked_values(column: str, table: Table, prior: Any) -> Array:
+def checked_values(column: str, table: Table, prior: Any) -> Array:
     values = numbers(table.columns[column])
     if not np.isfinite(values).all():
         row = np.argmin(np.isfinite(values)) + 1
@@ -179,8 +179,8 @@ def measure(
         advice = suggestion(parameter.name, map(str, table.columns))
         raise InputError(f"there is no column {parameter.name}. {advice}")
     column, source = place
-    values = _checked_values(column, table, prior)
-    weights = _weights(event, table, len(values))
+    values = checked_values(column, table, prior)
+    weights = sample_weights(event, table, len(values))
     if not table.ours:
         refuse_raw_chain(table.columns, values, weights)
     stored = table.ours.deviations.get(column) if table.ours and event.weights is None else None

@@ -1,11 +1,26 @@
 """Finding the results in a folder of runs, ours or bilby_pipe's."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 
 _NOT_RESULTS = {"superseded", "checkpoints", "rejected"}
+
+
+def expanded(events: Sequence[Any]) -> list[Any]:
+    """With each folder replaced by the results below it."""
+    return [
+        item
+        for given in ([events] if isinstance(events, str | Path) else events)
+        for item in (
+            results_in(Path(given))
+            if isinstance(given, str | Path) and Path(given).is_dir()
+            else [given]
+        )
+    ]
 
 
 def results_in(folder: Path) -> list[Path]:

@@ -195,6 +195,20 @@ def _outline(event: Event, name: str | None) -> Table:
     )
 
 
+def refuse_repeat(seen: dict[Any, str], name: str, table: Table, parameter: str) -> None:
+    """`seen` gathers the marks of the events' data and samples."""
+    marks = [
+        table.ln_noise_evidence,
+        *(table.ours.record.get("strain_ids", ()) if table.ours else ()),
+    ]
+    if (place := locate(parameter, table)) is not None:
+        values = np.quantile(np.asarray(table.columns[place[0]], float), np.linspace(0, 1, 12))
+        marks.append(" ".join(f"{value:.4e}" for value in values))
+    for mark in filter(None, marks):
+        if seen.setdefault(mark, name) != name:
+            raise same_event(seen[mark], name)
+
+
 def measure_all(
     entries: Sequence[Entry], parameter: Parameter, sign: int | None, rng: np.random.Generator
 ) -> list[Measurement]:
@@ -212,16 +226,7 @@ def measure_all(
             )
         if not table.ours and (samples := measurement.curve.samples):
             foreign[measurement.name] = samples.coefficient
-        marks = [
-            table.ln_noise_evidence,
-            *(table.ours.record.get("strain_ids", ()) if table.ours else ()),
-        ]
-        if (place := locate(parameter.name, table)) is not None:
-            values = np.quantile(np.asarray(table.columns[place[0]], float), np.linspace(0, 1, 12))
-            marks.append(" ".join(f"{value:.4e}" for value in values))
-        for mark in filter(None, marks):
-            if seen.setdefault(mark, measurement.name) != measurement.name:
-                raise same_event(seen[mark], measurement.name)
+        refuse_repeat(seen, measurement.name, table, parameter.name)
         verdict = table.ours.record.get("verdict") if table.ours else None
         measurements.append(replace(measurement, verdict=verdict))
     refuse_thinned_copies(foreign)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..combine import Combination
+from ..combine import Combination, JointCombination
 from ..combine.common import common
 from ..files import locked, write_text
 from ..results.stored import versions
+from . import combination_joint
 from .combination_text import (
     conclusion,
     counted,
@@ -39,14 +40,18 @@ def remove_combination(outdir: Path) -> None:
         (outdir / name).unlink(missing_ok=True)
 
 
-def write_combination(combination: Combination, outdir: Path, command: str | None) -> list[Path]:
+def write_combination(
+    combination: Combination | JointCombination, outdir: Path, command: str | None
+) -> list[Path]:
     """`command` says how to repeat it. With none, only the JSON is written."""
     outdir.mkdir(parents=True, exist_ok=True)
     busy = f"{outdir}: another combination is being written here. Wait for it, or use --outdir."
     with locked(outdir / ".combine.lock", busy):
         drafts = outdir / ".unfinished"  # the last combination stays until this one is whole
         shutil.rmtree(drafts, ignore_errors=True)
-        if command:
+        if command and isinstance(combination, JointCombination):
+            _write_joint_page(combination, drafts, command)
+        elif command and isinstance(combination, Combination):
             write_combination_page(combination, drafts, command)
         write_text(drafts / _JSON, json.dumps(combination.as_json(), indent=1))
         remove_combination(outdir)
@@ -74,10 +79,23 @@ def write_combination_page(
         *results,
         Section("What each event adds", [events] if events else []),
         _checks(combination),
-        Section("Settings and versions", [Listing("The command", command), version_table()]),
+        _settings(command),
     ]
     title = f"{combination.parameter.name} from {counted(len(combination.catalogue.events))}"
     return write_page(outdir / _PAGE, title, conclusion(combination), sections, warnings), results
+
+
+def _write_joint_page(combination: JointCombination, outdir: Path, command: str) -> None:
+    sections = [*combination_joint.sections(combination, outdir), _settings(command)]
+    title, sentence = (
+        combination_joint.title(combination),
+        combination_joint.conclusion(combination),
+    )
+    write_page(outdir / _PAGE, title, sentence, sections, ())
+
+
+def _settings(command: str) -> Section:
+    return Section("Settings and versions", [Listing("The command", command), version_table()])
 
 
 def version_table() -> Table:

@@ -8,8 +8,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from ..arrays import Array
-from ..combine import Combination
+from ..combine import Combination, JointCombination
 from ..combine.figures import histogram_quantiles
+from ..combine.joint_fit import JointFit
 from ..theories import Parameter
 from .page import Picture
 from .style import BLUE, ORANGE, axis_label, own_style, plain, save
@@ -159,4 +160,42 @@ def plot_combination(combination: Combination, outdir: Path) -> list[Picture]:
     return [
         Picture(save(figure, outdir / f"{name}.png"), CAPTIONS[name])
         for name, figure in figures.items()
+    ]
+
+
+def _corner(fit: JointFit) -> Figure:
+    from corner import corner
+
+    shown = [name for name in fit.at_gr if name in fit.samples]
+    size = max(1.9 * len(shown), 3.5) + 1
+    figure = Figure(figsize=(size, size))
+    figure.subplots(len(shown), len(shown))
+    samples, at_gr = fit.samples[shown].to_numpy(), [fit.at_gr[name] for name in shown]
+    low, high = np.quantile(samples, [0.001, 0.999], axis=0)
+    low, high = np.minimum(low, at_gr), np.maximum(high, at_gr)
+    corner(
+        samples,
+        fig=figure,
+        labels=[plain(name) for name in shown],
+        range=np.column_stack([low - 0.03 * (high - low), high + 0.03 * (high - low)]),
+        truths=at_gr,
+        truth_color=ORANGE,
+        color=BLUE,
+        bins=30,
+        smooth=1.0,
+        levels=(0.5, 0.9),
+        plot_datapoints=False,
+        plot_density=False,
+        quiet=True,
+    )
+    figure.subplots_adjust(left=1.1 / size, bottom=1.1 / size)
+    return figure
+
+
+@own_style
+def plot_joint(combination: JointCombination, outdir: Path) -> list[Picture]:
+    caption = "The posterior of {}, with its 50% and 90% regions. Orange marks GR."
+    return [
+        Picture(save(_corner(fit), outdir / f"{name}.png"), caption.format(fit.alternative))
+        for name, fit in combination.fits.items()
     ]

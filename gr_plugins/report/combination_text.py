@@ -20,7 +20,7 @@ _MOST_EVENT_ROWS = 15
 QUANTILE_HEADER = "GR quantile\n(bootstrap)"
 
 
-def _interval(interval: Interval | None) -> str:
+def interval_text(interval: Interval | None) -> str:
     if interval is None:
         return "none"
     error = max(
@@ -88,14 +88,18 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
 
     for name in ("dirichlet", "common"):
         if method := getattr(combination, name):
-            add(name, method, _interval(method.interval) + limit_line(combination, method.interval))
+            add(
+                name,
+                method,
+                interval_text(method.interval) + limit_line(combination, method.interval),
+            )
     if combination.independent:
         add("independent", combination.independent, "")
     if population := combination.hierarchical:
         lines = [
             f"sigma < {interval.limit:.3g} ± {interval.errors['limit']:.1g} at 90%"
             if name == "sigma" and not interval.open_ends and interval.lower < 0.2 * interval.upper
-            else f"{name} {_interval(interval)}"
+            else f"{name} {interval_text(interval)}"
             for name, interval in population.hyperparameters.items()
         ]
         lines += [f"next event {population.predicted}"] if population.predicted else ["none"]
@@ -108,7 +112,7 @@ def method_table(combination: Combination) -> tuple[Table, list[str]]:
         reasons.append(f"hierarchical: a population of {population.variable}, with {priors}.")
     if (graviton := combination.reinterpretation) and graviton.common:
         interval = graviton.common.interval
-        values = f"lambda_g {_interval(interval)}{limit_line(graviton, interval)}"
+        values = f"lambda_g {interval_text(interval)}{limit_line(graviton, interval)}"
         add(
             "reinterpretation", graviton.common, values, f"one massive graviton, {graviton.map} map"
         )
