@@ -26,13 +26,20 @@ def _without(options: dict[str, Any], names: tuple[str, ...], fit: str) -> dict[
 
 
 def _combined(files: tuple[Path, ...], parameter: str | None, **options: Any) -> Any:
-    from ..combine import combine, combine_jointly
+    from ..combine import combine, combine_jointly, combine_with_sources
 
+    single, sources = ("graviton_sign", "full_band", "level"), ("injections", "source_priors")
     if parameter and "," in parameter:
-        unused = "graviton_sign", "full_band", "level", "cosmology"
-        options = _without(options, unused, "on several parameters")
+        options = _without(options, (*single, *sources, "cosmology"), "on several parameters")
         return combine_jointly(files, parameter, **options)
-    return combine(files, parameter, **options)
+    if options["injections"]:
+        options = _without(options, (*single, "methods"), "with --injections")
+        pairs = [text.partition("=") for text in options["source_priors"]]
+        options["source_priors"] = {name.strip(): prior for name, _, prior in pairs if prior}
+        if len(options["source_priors"]) < len(pairs):
+            raise InputError("give --source-prior as NAME=PRIOR, once for each name.")
+        return combine_with_sources(files, parameter, **options)
+    return combine(files, parameter, **_without(options, sources, "without --injections"))
 
 
 @click.command()
@@ -56,6 +63,18 @@ def _combined(files: tuple[Path, ...], parameter: str | None, **options: Any) ->
     "methods",
     multiple=True,
     help="dirichlet, common, independent, hierarchical or reinterpretation.  [default: all]",
+)
+@click.option(
+    "--injections",
+    type=click.Path(path_type=Path),
+    help="A table of found injections. Fits the sources' population too, with selection effects.",
+)
+@click.option(
+    "--source-prior",
+    "source_priors",
+    multiple=True,
+    metavar="NAME=PRIOR",
+    help="With --injections: the prior or value of a hyperparameter of the sources.",
 )
 @click.option("--table", multiple=True, help="Which table of a file: once, or once for each file.")
 @click.option(

@@ -4,6 +4,7 @@ from .combination import METHODS, Combination, combine
 from .event import Event
 from .joint import JointCombination, combine_jointly
 from .population import Population
+from .with_sources import combine_with_sources
 
 __all__ = [
     "METHODS",
@@ -13,4 +14,5 @@ __all__ = [
     "Population",
     "combine",
     "combine_jointly",
+    "combine_with_sources",
 ]
