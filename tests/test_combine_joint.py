@@ -2,6 +2,7 @@
 
 import json
 
+import bilby
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,6 +92,25 @@ def test_the_hierarchical_fit_meets_a_sum_over_its_prior():
     assert fit.mean == pytest.approx(weights @ np.column_stack([mu, sigma, rho]), abs=0.05)
     above = ln_ratio - np.sum(mu**2, axis=1) / 2 > 0
     assert fit.gr_quantile == pytest.approx(weights @ above, abs=0.05)
+
+
+def test_stored_evidences_give_gr_where_the_samples_do_not():
+    runs = [
+        bilby.result.Result(
+            posterior=frame,
+            priors=dict.fromkeys(frame, FLAT),
+            search_parameter_keys=list(frame),
+            log_bayes_factor=ln_b,
+            log_evidence_err=0.05,
+            log_noise_evidence=-1000.0,
+        )
+        for frame, ln_b in (
+            (catalogue(2, 2, offset=5)[0][0], 50.0),
+            (pd.DataFrame({"psi": [0.0, 1.0]}), 33.0),
+        )
+    ]
+    factor = combine_jointly(runs, "a,b", methods=["common"]).fits["common"].ln_bayes_factor
+    assert factor.value == pytest.approx(17, abs=0.05)
 
 
 def test_the_command_names_the_event_that_an_alarm_rests_on(command, folder):

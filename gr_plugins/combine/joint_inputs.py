@@ -10,8 +10,9 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError, blaming, suggestion
 from ..priors import as_prior, ln_prob, support
+from ..results.deviation import Estimate
 from ..theories import Parameter
-from ..weights import effective_size, normalised
+from ..weights import effective_size, ln_sum, normalised
 from .chains import refuse_raw_chain
 from .event import checked_values, sample_weights, table_of
 from .inputs import Entry, as_events, read_entries, refuse_repeat
@@ -33,6 +34,8 @@ class JointEvent:
     """The ends of the sampling priors, from GR's value."""
     other_deviations: tuple[str, ...]
     verdict: Mapping[str, Any] | None
+    ln_null: Estimate | None
+    """ln L(GR) from stored evidences, for a likelihood that integrates to one over the box."""
 
     @property
     def cut_off(self) -> bool:
@@ -111,7 +114,10 @@ class JointReader:
         others = tuple(name for name in entries[0].other_deviations if not find(name, names))
         verdict = table.ours.record.get("verdict") if table.ours else None
         found = values - origins, normalised(ln_weights), priors, (low, high), others, verdict
-        return JointEvent(str(event.name), *found), table
+        gr, own, ln_null = entries[0].gr_against_noise, table.against_noise, None
+        if gr and own and not others:
+            ln_null = gr - own - Estimate(float(ln_sum(ln_weights)), 0)
+        return JointEvent(str(event.name), *found, ln_null), table
 
 
 def _column(name: str, table: Table) -> str:

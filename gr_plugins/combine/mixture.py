@@ -110,6 +110,9 @@ class Fitter:
         outside = np.any((points < self._box[0]) | (points > self._box[1]), axis=-1)
         return points[outside], mixture.weights[np.nonzero(outside)[0]] / len(self._normals)
 
+    def share_inside(self, mixture: Mixture) -> float:
+        return max(1 - float(self._unseen(mixture)[1].sum()), 1e-3)
+
     def refined(self, mixture: Mixture, weights: Array, steps: int) -> tuple[Mixture, float]:
         """The mixture after at most so many steps, and the samples' mean ln density."""
         size, score = 1 / np.sum(weights**2), -np.inf

@@ -26,6 +26,7 @@ LKJ_SHAPE = 2
 _REPLICATES = 12
 _MOST_SAMPLES = 10_000
 _MOST_ELEMENTS = 200_000
+_THIN = 0.01  # of the samples, at a lower likelihood than GR's
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Likelihood:
     event: JointEvent
     fits: tuple[Mixture, ...]
     """The best comes first."""
+    excess: Array
+    """Of each fit's ln L(GR) over the evidences' value, where samples are too thin to give it."""
 
     @classmethod
     def of(cls, event: JointEvent, rng: np.random.Generator) -> Likelihood:
@@ -47,12 +50,24 @@ class Likelihood:
         fitter = Fitter(x, event.box if event.cut_off else None)
         best = fitter.best(weights)
         redrawn = weights * rng.exponential(size=(_REPLICATES, len(x)))
-        return cls(event, (best, *(fitter.refined(best, w / w.sum(), 25)[0] for w in redrawn)))
+        fits = best, *(fitter.refined(best, w / w.sum(), 25)[0] for w in redrawn)
+        gr = np.zeros((1, x.shape[1]))
+        lower = weights @ (best.ln_density(x) <= best.ln_density(gr))
+        if not event.ln_null or lower > _THIN:
+            return cls(event, fits, np.zeros(len(fits)))
+        known = event.ln_null.value + np.append(0, rng.normal(0, event.ln_null.error, _REPLICATES))
+        fitted = [fit.ln_density(gr)[0] - np.log(fitter.share_inside(fit)) for fit in fits]
+        return cls(event, fits, fitted - known)
 
     def reaches(self, point: Array) -> bool:
-        """Whether any sample has a likelihood as low as this point's."""
+        """Whether any sample has a likelihood as low as this point's, or evidences give it."""
         ln_l = self.fits[0].ln_density(np.vstack([point, self.event.values]))
-        return bool(ln_l[0] >= ln_l[1:].min())
+        return bool(ln_l[0] >= ln_l[1:].min() or (self.excess.any() and not point.any()))
+
+
+def _ratios(events: Sequence[Likelihood], fit: int, mu: Array, covariance: Array) -> Array:
+    excess = np.array([[each.excess[fit]] for each in events])
+    return ln_ratios([each.fits[fit] for each in events], mu, covariance) + excess
 
 
 def ln_ratios(mixtures: Sequence[Mixture], mu: Array, covariance: Array) -> Array:
@@ -90,7 +105,7 @@ def joint_common(
     events: Sequence[Likelihood], priors: Mapping[str, Range], rng: np.random.Generator
 ) -> JointFit:
     def ratios(x: Array, fit: int = 0) -> Array:
-        return ln_ratios([each.fits[fit] for each in events], x, np.zeros((1, *x.shape[1:] * 2)))
+        return _ratios(events, fit, x, np.zeros((1, *x.shape[1:] * 2)))
 
     def ln_density(x: Array) -> Array:
         ln_prior = sum(p.ln_density(row) for p, row in zip(priors.values(), x.T, strict=True))
@@ -118,7 +133,7 @@ def joint_hierarchical(
     def ratios(normals: Array, fit: int = 0) -> Array:
         mu, sigma = np.hsplit(np.column_stack([*from_normals(priors, normals).values()]), 2)
         covariance = lkj_correlations(normals[:, free:], size) * sigma[:, None] * sigma[..., None]
-        return ln_ratios([each.fits[fit] for each in events], mu, covariance)
+        return _ratios(events, fit, mu, covariance)
 
     start = Mixture.gaussian(np.zeros(free + len(pairs)), np.eye(free + len(pairs)))
     draws = explore(lambda z: start.ln_density(z) + ratios(z).sum(axis=0), start, 3000, rng)

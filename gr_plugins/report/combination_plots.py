@@ -181,7 +181,7 @@ def _corner(fit: JointFit) -> Figure:
         truths=at_gr,
         truth_color=ORANGE,
         color=BLUE,
-        bins=30,
+        bins=30 if len(samples) > 2000 else 14,
         smooth=1.0,
         levels=(0.5, 0.9),
         plot_datapoints=False,
