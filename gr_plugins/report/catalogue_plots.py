@@ -86,6 +86,8 @@ def bounds_picture(combination: Combination, path: Path) -> Picture:
     )
     _frame(alone, catalogue.parameter, "Each event")
     _frame(together, catalogue.parameter, "With all the events above it")
+    for panel in (panel for panel in (alone, together) if panel.get_xscale() == "linear"):
+        panel.locator_params(axis="x", nbins=5)
     alone.set_ylim(len(names) - 0.4, -0.6)
     if named:
         alone.set_yticks(range(len(names)), map(plain, names), fontsize=8)
