@@ -15,6 +15,7 @@ from gr_plugins.combine import Event, combine, combine_with_sources
 from gr_plugins.combine.readers import Table
 from gr_plugins.combine.selection import SelectedLikelihood, SourceEvent
 from gr_plugins.combine.source_samples import SOURCE, ln_source_prior, read_injections
+from gr_plugins.report.combination_page import write_combination
 from gr_plugins.theories import Parameter
 
 MASSES = {"alpha": 2, "beta": 1, "mmin": 5, "mmax": 60, "lam": 0.1, "mpp": 35, "sigpp": 4}
@@ -108,13 +109,15 @@ def test_a_deviation_apart_from_the_sources_has_its_plain_hierarchical_fit(comma
     assert "--source-prior has no effect" in command("combine", *arguments, *fixed).stderr
 
 
-def test_there_is_no_bayes_factor_where_no_samples_reach_gr():
+def test_there_is_no_bayes_factor_where_no_samples_reach_gr(tmp_path):
     rng = np.random.default_rng(0)
     frames = [event(4, rng, 100) for _ in range(3)]
     options = {"source_priors": FIXED, "sampling_prior": Uniform(-9, 9), "sigma_prior": 0}
     found = combine_with_sources(frames, "x", injections=injections(1000, rng), **options)
     assert "few samples lie near GR" in found.fits["hierarchical"].ln_bayes_factor.reason
     assert found.verdict.kind == "unexplained"
+    page, _ = write_combination(found, tmp_path, "the command")
+    assert "GR lies outside the 99% region" in page.read_text()
 
 
 def test_too_few_injections_and_bad_tables_are_refused():

@@ -65,7 +65,9 @@ class Comparison:
 
     @property
     def figures(self) -> str:
-        parts = [] if self.quantile is None else [f"GR quantile {percent(self.quantile)}"]
+        parts, limit = [], self.factor.kind == "lower limit"
+        if self.quantile is not None and (self.outside or not limit):  # a low limit says nothing
+            parts.append(f"GR quantile {percent(self.quantile)}")
         if self.factor.value is not None:
             parts.append(f"ln B {'= ' * (self.factor.kind == 'estimate')}{self.factor}")
         if self.short_of_gr:

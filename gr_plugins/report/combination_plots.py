@@ -169,7 +169,7 @@ def _corner(fit: JointFit) -> Figure:
     shown = [name for name in fit.at_gr if name in fit.samples]
     size = max(1.9 * len(shown), 3.5) + 1
     figure = Figure(figsize=(size, size))
-    figure.subplots(len(shown), len(shown))
+    panels = figure.subplots(len(shown), len(shown), squeeze=False)
     samples, at_gr = fit.samples[shown].to_numpy(), [fit.at_gr[name] for name in shown]
     low, high = np.quantile(samples, [0.001, 0.999], axis=0)
     low, high = np.minimum(low, at_gr), np.maximum(high, at_gr)
@@ -178,8 +178,6 @@ def _corner(fit: JointFit) -> Figure:
         fig=figure,
         labels=[plain(name) for name in shown],
         range=np.column_stack([low - 0.03 * (high - low), high + 0.03 * (high - low)]),
-        truths=at_gr,
-        truth_color=ORANGE,
         color=BLUE,
         bins=30 if len(samples) > 2000 else 14,
         smooth=1.0,
@@ -188,6 +186,10 @@ def _corner(fit: JointFit) -> Figure:
         plot_density=False,
         quiet=True,
     )
+    for row, column in zip(*np.tril_indices(len(shown)), strict=True):  # corner's own needs two
+        panels[row, column].axvline(at_gr[column], color=ORANGE)
+        if row > column:
+            panels[row, column].axhline(at_gr[row], color=ORANGE)
     figure.subplots_adjust(left=1.1 / size, bottom=1.1 / size)
     return figure
 
