@@ -78,9 +78,9 @@ def test_a_combinations_page_gives_the_closed_form_under_each_prior(folder):
 @pytest.mark.parametrize(
     ("means", "words"),
     [
-        ([0] * 50, "strongly favour GR over one shared x"),
-        ([2] * 10, "very strongly favour one shared x over GR"),
-        ([-4, 4] * 5, "very strongly favour a population of x over GR"),
+        ([0] * 50, "consistent with GR (for one shared x"),
+        ([2] * 10, "favour one shared x over GR"),
+        ([-4, 4] * 5, "favour a population of x over GR"),
     ],
 )
 def test_the_conclusion_finds_a_deviation_under_any_assumption(means, words):
