@@ -58,7 +58,7 @@ def reweight(result: Path, priors: tuple[str, ...], level: float, as_json: bool)
     from bilby.core.prior import PriorDict
 
     from ..priors import parse_prior, parse_priors
-    from ..report import text
+    from ..report import text, verdicts
     from ..results.stored import read_result
 
     hypothesis = read_result(result)
@@ -77,6 +77,7 @@ def reweight(result: Path, priors: tuple[str, ...], level: float, as_json: bool)
             return
         paragraphs = (
             [f"Caution: {doubt}" for doubt in doubts],
+            verdicts.lines([hypothesis], chosen),
             text.evidence_lines([hypothesis], chosen),
             text.bound_lines(hypothesis, level, chosen),
         )

@@ -8,12 +8,13 @@ from typing import Any
 import click
 
 from ..errors import InputError
-from .options import APPROXIMANT, DATA, THEORIES
+from .options import APPROXIMANT, DATA, FOLLOW_UP, THEORIES
 
 
 @click.command()
 @click.argument("source", metavar="CAMPAIGN")
 @THEORIES
+@FOLLOW_UP
 @DATA
 @APPROXIMANT
 @click.option("--maximum-far", type=float, help="Per year.  [default: 0.001]")
@@ -43,6 +44,7 @@ def campaign(source: str, folder: Path | None, **options: Any) -> None:
         chosen = {
             key: options.pop(key) for key in ("seed", "draws", "repeats", "theories", "approximant")
         }
+        options["no_follow_up"] = not options.pop("follow_up")
         for name in (name.replace("_", "-") for name, value in options.items() if value):
             raise InputError(f"--{name} has no effect with --export. Remove one.")
         script = export_campaign(source, folder, **chosen)

@@ -22,6 +22,13 @@ FAST = click.option(
     is_flag=True,
     help="Set aside the ini's likelihood-type and sampler, and the lines that serve only them.",
 )
+FOLLOW_UP = click.option(
+    "--no-follow-up",
+    "follow_up",
+    flag_value=False,
+    default=True,
+    help="Do not look for the cause of an alarm, as in a study of injections.",
+)
 DATA = click.option(
     "--data",
     type=click.Path(path_type=Path),

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .options import APPROXIMANT, DATA, FAST, JSON, LEVEL, THEORIES
+from .options import APPROXIMANT, DATA, FAST, FOLLOW_UP, JSON, LEVEL, THEORIES
 
 
 @click.command()
@@ -16,6 +16,7 @@ from .options import APPROXIMANT, DATA, FAST, JSON, LEVEL, THEORIES
 @click.option("--seed", type=click.IntRange(0), help="In place of the ini's sampling-seed.")
 @click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
 @click.option("--accept-residuals", is_flag=True, help="Even if the best fit leaves a glitch.")
+@FOLLOW_UP
 @DATA
 @APPROXIMANT
 @click.option("--table", help="Which of a release file's analyses to follow.")

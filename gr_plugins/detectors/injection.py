@@ -70,8 +70,23 @@ def inject(
     for ifo, signal in zip(network, signals, strict=True):
         ifo.strain_data.frequency_domain_strain = ifo.frequency_domain_strain + signal
         ifo.meta_data.pop("strain_id", None)  # these are no longer the recorded data
+        name = _waveform(model, generator.waveform_arguments)
+        ifo.meta_data["injected"] = (
+            name if ifo.meta_data.get("injected", name) == name else "several"
+        )
         ifo.meta_data |= {"injection_wraps": True} if wraps else {}
     return parameters | {SNR: snr}
+
+
+def _waveform(model: Model, settings: dict[str, Any]) -> str:
+    chosen = (settings.get(key) for key in ("waveform_approximant", "mode_array"))
+    return " ".join(map(str, (model.baseline.name, *chosen)))
+
+
+def holds_only(network: InterferometerList, model: Model, settings: dict[str, Any]) -> bool:
+    """Whether these are simulated data, with no signal but ones of this baseline and waveform."""
+    name, records = _waveform(model, settings), [ifo.meta_data for ifo in network]
+    return all(each.get("simulated") and each.get("injected") == name for each in records)
 
 
 def _check_time(network: InterferometerList, time: float) -> None:

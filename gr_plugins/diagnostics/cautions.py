@@ -11,13 +11,10 @@ from ..problem.problem import Problem
 from ..results.stored import Hypothesis
 from ..sources.marginalisation import probe_draws, probe_frequencies
 from ..sources.parameters import DISTANCES, MASSES, free_keys
-from ..theories.registry import GR
 from .noise_checks import misfits
 from .segment import cut_signals
-from .wider_priors import search_wider_priors
 
 NO_SIGNAL = 3.0  # in ln B against noise
-_ALARM = 3.0  # in ln B against GR
 _OUT_OF_REACH = 50.0  # in ln L. Noise gives each detector about 5 more alone than in a network
 _CHOSEN = (*MASSES, *DISTANCES, "chi_1", "chi_2", "a_1", "a_2", "lambda_1", "lambda_2")
 _MOST_INVALID = 0.05
@@ -58,9 +55,7 @@ def refuse(doubts: Sequence[Doubt], remedy: str, set_aside: Callable[[], object]
 def cautions(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> list[str]:
     """Doubts about the priors and the search. GR comes first, if it was run."""
     return [
-        *unless_it_fails(
-            "the look outside the priors", lambda: _outside(problems, hypotheses), str
-        ),
+        *unless_it_fails("the look outside the priors", lambda: _outside(hypotheses[0]), str),
         *unless_it_fails("the check of the priors", lambda: _inside(problems, hypotheses), str),
     ]
 
@@ -72,27 +67,18 @@ def _loudest(hypothesis: Hypothesis) -> float:
     return hypothesis.record.get("search_ln_likelihood", coherent + 2 * detectors)
 
 
-def _outside(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis]) -> Iterator[str]:
-    """A deviation can stand in for masses and spins that the priors exclude."""
-    first, best = hypotheses[0], max(hypotheses, key=lambda h: h.against_noise.value)
-    inside, found = _loudest(first), []
-    outside = first.record.get("outside")
-    if outside and OutsideFit(**outside).beats(inside):
-        found.append(OutsideFit(**outside))
-    alarm = first.theory == GR and best.against_noise.value - first.against_noise.value > _ALARM
-    if alarm:
-        masses = np.concatenate([each.posterior["chirp_mass"] for each in (first, best)])
-        found += filter(None, [search_wider_priors(problems[0], masses)])
-    if not found:
-        return
-    signal = max(found, key=lambda each: each.ln_likelihood)
-    gain, theirs = signal.ln_likelihood - inside, _loudest(best) - inside
-    if gain > max(theirs / 2, _ALARM):
+def better_fit_outside(hypothesis: Hypothesis) -> OutsideFit | None:
+    """A GR signal that the priors exclude, if the run came across one."""
+    outside = hypothesis.record.get("outside")
+    return fit if outside and (fit := OutsideFit(**outside)).beats(_loudest(hypothesis)) else None
+
+
+def _outside(hypothesis: Hypothesis) -> Iterator[str]:
+    if signal := better_fit_outside(hypothesis):
         yield (
             f"a GR signal of chirp mass {signal.chirp_mass:.3g} fits the data better, by "
-            f"{gain:.0f} in ln L, than any under {first.theory} that the priors allow."
-            + f" {best.theory} gains {theirs:.0f}, and may only stand in for it." * alarm
-            + " Widen the priors on the masses and spins."
+            f"{signal.ln_likelihood - _loudest(hypothesis):.0f} in ln L, than any under "
+            f"{hypothesis.theory} that the priors allow. Widen the priors on the masses and spins."
         )
 
 

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +16,17 @@ from ..arrays import Columns
 from ..diagnostics.cautions import cautions, edges_pressed, failed_checks, refuse
 from ..diagnostics.noise_checks import check_noise_level
 from ..errors import InputError
+from ..follow_up import FollowUp
 from ..priors import describe, read_priors
 from ..problem.fingerprint import fingerprint
 from ..problem.prior_checks import check_priors, copy_priors
 from ..problem.prior_names import add_default_priors
 from ..problem.problem import exact_likelihood
-from ..report import text
+from ..report import text, verdicts
 from ..report.run_page import Run
 from ..results.deviation import Bound, Estimate
 from ..results.stored import Hypothesis, extend_record, hypothesis_of
+from ..results.verdict import Verdict
 from ..sources import Model, model_of
 from ..sources.lal_waveform import BlackHoles
 from ..sources.parameters import constraint_keys, free_keys
@@ -51,7 +53,7 @@ class Analysis:
     """Reasons to doubt the numbers."""
     files: tuple[Path, ...] = ()
 
-    @property
+    @cached_property
     def hypotheses(self) -> list[Hypothesis]:
         return [hypothesis_of(result) for result in self.results.values()]
 
@@ -75,6 +77,12 @@ class Analysis:
     def bound(self, level: float = 0.9, prior: Any = None) -> Bound:
         return self.theory.bound(level, prior)
 
+    def gr_quantile(self, prior: Any = None) -> float | None:
+        return self.theory.gr_quantile(prior)
+
+    def verdict(self, prior: Any = None) -> Verdict | None:
+        return self.theory.verdict(prior)
+
     def summary(self, level: float = 0.9) -> dict[str, Any]:
         hypotheses = {h.theory: text.summary(h, level) for h in self.hypotheses}
         remarks = {"notes": list(self.notes), "cautions": list(self.cautions)}
@@ -91,6 +99,7 @@ class Analysis:
             conclusions = [text.evidence_lines(hypotheses), text.bound_lines(hypotheses[-1], level)]
         paragraphs = [
             [f"Caution: {caution}" for caution in self.cautions],
+            verdicts.lines(hypotheses),
             *conclusions,
             [text.method_line(hypothesis) for hypothesis in hypotheses],
             [f"Note: {note}" for note in self.notes],
@@ -116,6 +125,7 @@ def analyse(
     cpus: int = 1,
     method: Method | None = None,
     accept_residuals: bool = False,
+    follow_up: bool = True,
     progress: bool = True,
 ) -> Analysis:
     """Analyse a network's data under GR and under the source model's theory, or `theories`.
@@ -124,6 +134,7 @@ def analyse(
     ``geocent_time``, it is flat within 0.1 s of `trigger_time`. `injection` is only recorded and
     plotted. Files are written only if there is an `outdir`. Recorded data that the best fit does
     not explain, and signals that the segment cuts, raise InputError unless `accept_residuals`.
+    Without `follow_up`, nothing looks for the cause of an alarm.
     """
     priors = copy_priors(read_priors(priors) if isinstance(priors, str | Path) else priors)
     if "geocent_time" not in priors:
@@ -138,7 +149,7 @@ def analyse(
             *(likelihood_of, model_of(source_model), theories, priors),
             *(method or Method(), label, seed, cpus),
         )
-        return execute(jobs, label, notes, outdir, injection, progress, accept_residuals)
+        return execute(jobs, label, notes, outdir, injection, progress, accept_residuals, follow_up)
 
 
 def models_of(model: Model, theories: Sequence[TheoryLike] | None) -> list[Model]:
@@ -209,6 +220,7 @@ def execute(
     injection: Columns | None,
     progress: bool,
     accept_residuals: bool,
+    follow_up: bool,
     finish: Callable[[Job, Any], None] = lambda job, result: None,
 ) -> Analysis:
     """Runs the jobs and writes their files. `finish` may add to each result."""
@@ -233,6 +245,12 @@ def execute(
             extend_record(result, inputs=inputs)
             finish(job, result)
             outputs.write_checked(name, result)
+        if follow_up and (accept_residuals or not any(doubt.refuses for doubt in failed)):
+            # The results are saved already, so a follow-up that is stopped loses none.
+            following = follow_up_of(jobs[0], hypotheses[0], len(jobs) - 1, display.say)
+            for job, name, hypothesis in [*zip(jobs, names, hypotheses, strict=True)][1:]:
+                extend_record(results[name], verdict=asdict(following.verdict(job, hypothesis)))
+                outputs.write_checked(name, results[name])
         hypotheses = [hypothesis_of(result) for result in results.values()]
         analysis = Analysis(label, results, tuple(notes), tuple(text.cautions(hypotheses)))
         run = Run(label, hypotheses, [job.exact for job in jobs], priors_of(jobs), injection)
@@ -245,6 +263,12 @@ def execute(
             refuse(failed, "use --accept-residuals", set_aside)
         files = outputs.write_pages(run, json.dumps(analysis.summary(), indent=2))
     return replace(analysis, files=files)
+
+
+def follow_up_of(
+    job: Job, gr: Hypothesis, trials: int, announce: Callable[[str], None] = lambda message: None
+) -> FollowUp:
+    return FollowUp(job, gr, trials, job.seed, job.cpus, announce)
 
 
 def as_sampled(job: Job, result: Any) -> Job:

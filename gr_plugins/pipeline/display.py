@@ -77,6 +77,9 @@ class Display:
 
     def announce(self, job: int, message: str) -> None:
         self.announcements.append(message)
+        self.say(message)
+
+    def say(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
 
     def __enter__(self) -> Self:

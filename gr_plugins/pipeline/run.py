@@ -149,6 +149,7 @@ def run(
     approximant: str | None = None,
     table: str | None = None,
     accept_residuals: bool = False,
+    follow_up: bool = True,
     progress: bool = True,
 ) -> Analysis:
     """Analyse one event under GR and under a theory, and write the results.
@@ -157,7 +158,8 @@ def run(
     written. The strain then comes from the folder `data`, or else from GWOSC, and `table` chooses
     among a release's analyses. Other keywords take the place of the ini's theory, outdir,
     sampling-seed, request-cpus and waveform-approximant. `fast` sets aside its likelihood-type and
-    sampler, and the lines that serve only them.
+    sampler, and the lines that serve only them. Without `follow_up`, nothing looks for the cause
+    of an alarm.
     """
     source = ini if isinstance(ini, Path) else str(ini)
 
@@ -183,6 +185,7 @@ def run(
                 plan.injection,
                 progress,
                 accept_residuals,
+                follow_up,
                 plan.finish,
             )
 

@@ -68,13 +68,20 @@ def conclusion(table: pd.DataFrame, combined: list[Combined]) -> str:
         )
     if len(combined) == 1 and made:
         return f"{start}, and {combination_page.conclusion(made[0])}"
-    if "ln_bayes_factor_vs_gr" not in table:
+    if "verdict" not in table:
         return f"{start}."
-    factors = table["ln_bayes_factor_vs_gr"].dropna()
+    counts = table["verdict"].value_counts()
+    gr, explained, others = (counts.get(kind, 0) for kind in ("gr", "explained", "unexplained"))
     return (
-        f"{start}, and of their {len(factors):,} tests {(factors > 3).sum():,} strongly favour a "
-        f"theory over GR (ln B above 3) and {(factors < -3).sum():,} strongly favour GR."
+        f"{start}. Of their {counts.sum():,} tests, {gr:,} are consistent with GR, {explained:,} "
+        f"raise an alarm that is explained, and {others:,} one that is not."
     )
+
+
+def alarms(table: pd.DataFrame) -> pd.DataFrame:
+    """Each alarm's event, verdict and account, the unexplained first."""
+    rows = table.reindex(columns=["event", "verdict", "alarm"]).dropna()
+    return rows[rows["verdict"] != "gr"].sort_values("verdict", ascending=False, kind="stable")
 
 
 def _catalogue_conclusion(made: list[Combination], count: str, absent: int) -> str:
@@ -114,6 +121,7 @@ def write_campaign_page(
     sections = [
         Section("Failed events", _table(causes, ("Event", "Cause"))),
         Section("Cautions", _cautions(done)),
+        Section("Alarms", _table(alarms(done), ("Event", "Verdict", "Why"))),
         *catalogue,
         *_combinations(combined, outdir, command),
     ]
@@ -190,6 +198,8 @@ def _event_table(done: pd.DataFrame) -> list[Table]:
     for other in ("noise", "GR"):
         key = f"ln_bayes_factor_vs_{other.lower()}"
         columns[f"ln B against {other}"] = shown("{:.2f} ± {:.2f}", key, f"{key}_error")
+    columns["GR quantile"] = shown("{:.1%}", "gr_quantile")
+    columns["Verdict"] = shown("{}", "verdict")
     columns["Median (interval)"] = shown("{:.3g} ({:.3g} to {:.3g})", "median", "lower", "upper")
     columns["Limit"] = [
         limit or (ends and f"no bound from {' or '.join(ends.split())}")

@@ -17,7 +17,7 @@ from ..results.stored import Hypothesis
 from ..sources.parameters import with_derived
 from ..theories import get_theory
 from ..theories.registry import GR
-from . import text
+from . import text, verdicts
 from .corner import corner_plot, marginals_plot
 from .fit_plot import fit_plot
 from .page import Listing, Picture, Section, Table, pictured, write_page
@@ -62,6 +62,7 @@ def report_names(stem: Path) -> list[Path]:
 def write_run_page(run: Run, stem: Path) -> Path:
     fits = cache(partial(best_fits, run))
     parts: dict[str, Callable[[], list[Any]]] = {
+        "Follow-up": lambda: _follow_up(run),
         "Bayes factors and bounds": lambda: _results(run, stem),
         "Dependence on the prior": lambda: prior_blocks(run, stem),
         "Posteriors": lambda: posterior_blocks(run, stem),
@@ -76,16 +77,27 @@ def write_run_page(run: Run, stem: Path) -> Path:
 
 
 def _conclusion(run: Run) -> str:
-    best = run.favourite
-    if best.gr_against_noise is None:
-        start, found = f"under {best.theory}, ln B against noise is {best.against_noise}", False
-    else:
-        factor = best.ln_bayes_factor_vs_gr()
-        among = f", the best of {len(run.theories)} theories" * (len(run.theories) > 1)
-        start = f"{text.verdict(factor.value, best.theory)}{among} (ln B = {factor})"
-        found = factor.value > 3
-    bounds = [text.bound_phrase(bound, as_limit=not found) for bound in best.bounds(LEVEL)]
-    return ", and ".join([start, *bounds]) + "."
+    alarms = verdicts.alarms(run.theories)
+    best = alarms[0] if alarms else run.favourite
+    if not run.theories:
+        return f"under {best.theory}, ln B against noise is {best.against_noise}."
+    if len(run.theories) > 1 and not alarms:
+        return f"{verdicts.all_consistent(run.theories)}."
+    sentences = [verdicts.clause(best)]
+    if len(run.theories) > 1:
+        sentences.append(f"Of {len(run.theories)} theories tried, {len(alarms)} raised an alarm")
+    bounds = [text.bound_phrase(bound, as_limit=not alarms) for bound in best.bounds(LEVEL)]
+    sentences += [f"As analysed, {', and '.join(bounds)}"] * bool(bounds)
+    return ". ".join(sentences) + "."
+
+
+def _follow_up(run: Run) -> list[Any]:
+    blocks: list[Any] = []
+    for hypothesis in verdicts.alarms(run.theories):
+        clause, rows = verdicts.clause(hypothesis), verdicts.checks(hypothesis)
+        blocks += [f"{clause[0].upper()}{clause[1:]}." if rows or blocks else ""]
+        blocks += [Table(("Outcome", "Check"), rows)] * bool(rows)
+    return list(filter(None, blocks))
 
 
 def _results(run: Run, stem: Path) -> list[Any]:

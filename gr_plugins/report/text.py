@@ -7,6 +7,7 @@ from typing import Any
 from ..results.deviation import Bound
 from ..results.stored import Hypothesis
 from ..theories.dispersion import PLANCK_TIMES_C
+from .verdicts import percent
 
 
 def verdict(ln_bayes_factor: float, alternative: str) -> str:
@@ -57,9 +58,12 @@ def joined(paragraphs: Iterable[Sequence[str]]) -> str:
 
 def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str, Any]:
     """For JSON."""
-    data: dict[str, Any] = {
-        "ln_bayes_factor_vs_noise": asdict(hypothesis.ln_bayes_factor_vs_noise(prior))
-    }
+    data: dict[str, Any] = {}
+    if found := hypothesis.verdict(prior):
+        details = asdict(found)
+        data = {"verdict": details.pop("kind"), "follow_up": details}
+        data["gr_quantile"] = hypothesis.gr_quantile(prior)
+    data["ln_bayes_factor_vs_noise"] = asdict(hypothesis.ln_bayes_factor_vs_noise(prior))
     if hypothesis.gr_against_noise is not None:
         data["ln_bayes_factor_vs_gr"] = asdict(hypothesis.ln_bayes_factor_vs_gr(prior))
     data["bounds"] = [asdict(bound) for bound in hypothesis.bounds(level, prior)]
@@ -101,13 +105,23 @@ def method_line(hypothesis: Hypothesis) -> str:
 
 def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[str, ...]]:
     """A header, and a row for each sampled deviation of each theory."""
-    percent = f"{100 * level:g}%"
+    interval = f"{100 * level:g}% interval"
     rows: list[tuple[str, ...]] = [
-        ("Theory", "ln B against GR", "Parameter", "Median", f"{percent} interval", "Prior")
+        (
+            "Theory",
+            "Verdict",
+            "ln B against GR",
+            "GR quantile",
+            "Parameter",
+            "Median",
+            interval,
+            "Prior",
+        )
     ]
     for hypothesis in hypotheses:
         factor = hypothesis.gr_against_noise and hypothesis.ln_bayes_factor_vs_gr()
-        start = hypothesis.theory, str(factor or "")
+        kind = found.kind if (found := hypothesis.verdict()) else ""
+        start = hypothesis.theory, kind, str(factor or ""), percent(hypothesis.gr_quantile())
         rows += [(*start, "", "", "", "")] * (not hypothesis.deviations)
         for bound in hypothesis.bounds(level):
             name = bound.parameter + f" / {bound.unit}" * bool(bound.unit)

@@ -6,7 +6,7 @@ import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -21,9 +21,12 @@ from bilby.core.utils import recursively_save_dict_contents_to_group
 from ..bilby_internals import saved_contents
 from ..errors import InputError, blaming
 from ..files import existing, replacing
+from ..theories.registry import GR
 from .deviation import Bound, DeviationSamples, Estimate
 from .joint import under_priors
 from .marginal_prior import MarginalPrior
+from .quantile import gr_quantile
+from .verdict import NOT_FOLLOWED_UP, Verdict, is_alarm
 
 FORMAT_VERSION = 2
 KEY = "gr_plugins"
@@ -70,6 +73,30 @@ class Hypothesis:
     def bounds(self, level: float = 0.9, prior: Any = None) -> list[Bound]:
         """One for each sampled deviation."""
         return [samples.bound(level, own) for samples, own in under_priors(self.deviations, prior)]
+
+    def gr_quantile(self, prior: Any = None) -> float | None:
+        """The share of the posterior that is denser than at GR. None if it does not hold GR."""
+        return self._own_quantile if prior is None else self._quantile(prior)
+
+    @cached_property
+    def _own_quantile(self) -> float | None:
+        return self._quantile(None)
+
+    def _quantile(self, prior: Any) -> float | None:
+        if not (self.deviations and self.record.get("nests_gr", True)):
+            return None
+        bounded = not any(bound.open_ends for bound in self.bounds(prior=prior))
+        return gr_quantile(under_priors(self.deviations, prior), bounded=bounded)
+
+    def verdict(self, prior: Any = None) -> Verdict | None:
+        """None for GR itself. Under another prior, an alarm keeps the run's own follow-up."""
+        if self.theory == GR:
+            return None
+        factor = self.ln_bayes_factor_vs_gr(prior).value if self.gr_against_noise else None
+        if not is_alarm(factor, self.gr_quantile(prior)):
+            return Verdict("gr")
+        stored = Verdict(**self.record.get("verdict", {"kind": "gr"}))
+        return NOT_FOLLOWED_UP if stored.kind == "gr" else stored
 
     @property
     def invalid_share(self) -> float | None:
@@ -182,6 +209,17 @@ def read_record(path: str | Path) -> dict[str, Any]:
     """How a result was made, without its samples."""
     with _opened(path) as file:
         return json.loads(file[f"meta_data/{KEY}/record"][()])
+
+
+def extend_stored_record(path: Path, **entries: Any) -> None:
+    image = io.BytesIO(path.read_bytes())
+    with h5py.File(image, "r+") as file:
+        ours = file[f"meta_data/{KEY}"]
+        record = json.loads(ours["record"][()]) | entries
+        del ours["record"]
+        ours["record"] = json.dumps(record)
+    with replacing(path) as draft:
+        draft.write_bytes(image.getbuffer())
 
 
 def read_result(path: str | Path) -> Hypothesis:

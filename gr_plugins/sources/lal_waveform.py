@@ -56,11 +56,11 @@ class BlackHoles(GridBaseline):
             **settings,
         }
 
-    def _name(self, settings: Settings) -> str:
+    def approximant(self, settings: Settings) -> str:
         return settings.get("waveform_approximant", self._default_approximant)
 
     def _family(self, settings: Settings) -> str:
-        return self._name(settings).partition("_NRTidal")[0]
+        return self.approximant(settings).partition("_NRTidal")[0]
 
     def _known(self, settings: Settings) -> Family | None:
         return FAMILIES.get(self._family(settings))
@@ -88,7 +88,7 @@ class BlackHoles(GridBaseline):
 
     def _needs_phenom_p(self, settings: Settings) -> bool:
         deviates = any(key.startswith(("NonGR", "dQuadMon")) for key in settings)
-        return deviates and self._name(settings) == "IMRPhenomPv2"
+        return deviates and self.approximant(settings) == "IMRPhenomPv2"
 
     def _integrates_angles(self, settings: Settings) -> bool:
         family = self._known(settings) or Family()
@@ -124,13 +124,13 @@ class BlackHoles(GridBaseline):
     def _twin(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
         family, name = self._known(settings), self.stand_in
         if family and family.twin:
-            name = self._name(settings).replace(self._family(settings), family.twin)
+            name = self.approximant(settings).replace(self._family(settings), family.twin)
         aligned = {"waveform_approximant": name, "mode_array": None}
         return self.harmonic(frequency, columns, settings | aligned)
 
     def _step(self, length: float, settings: Settings) -> float:
         """LAL cuts a time-domain waveform to the length that the grid implies."""
-        approximant = lalsimulation.GetApproximantFromString(self._name(settings))
+        approximant = lalsimulation.GetApproximantFromString(self.approximant(settings))
         if lalsimulation.SimInspiralImplementedFDApproximants(approximant):
             return super()._step(length, settings)
         return 2 ** -np.ceil(np.log2(3 * length + 2))
@@ -210,12 +210,12 @@ class BlackHoles(GridBaseline):
     def lal_parameters(self, theory: Theory, values: Columns, settings: Settings) -> Columns:
         native = theory.lal_parameters(**values)
         # TaylorF2 lacks the negative orders. It is all inspiral, so the theory's own phase serves.
-        if native and self._name(settings) == "TaylorF2" and not theory.needs_lal:
+        if native and self.approximant(settings) == "TaylorF2" and not theory.needs_lal:
             return {} if any(_ignores(self, "TaylorF2", key, True) for key in native) else native
         return native
 
     def check(self, theory: Theory, point: Columns, settings: Settings, *, uniform: bool) -> None:
-        approximant = self._name(settings)
+        approximant = self.approximant(settings)
         check_approximant(approximant)
         for key in settings.keys() - PIPE_SETTINGS - {"lal_waveform_dictionary"}:
             if setter(key) is None:

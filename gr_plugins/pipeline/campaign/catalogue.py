@@ -52,6 +52,7 @@ def plan_catalogue(settings: Settings, outdir: Path, progress: bool) -> list[Eve
                 [_hints(listing), files, request.approximant, given, settings.priors], digest
             ),
             keeps_format_1=False,
+            follow_up=options.follow_up,
             request=request,
             selection=selection,
             left_out=left_out,

@@ -21,7 +21,7 @@ from ...errors import InputError, blaming
 from ...files import locked, read_settings, write_text
 from ...priors import as_prior
 from ...report.campaign_cautions import cautioned_events, cautions_of, results_by_versions
-from ...report.campaign_page import Combined, conclusion, report_files, write_campaign_page
+from ...report.campaign_page import Combined, alarms, conclusion, report_files, write_campaign_page
 from ...report.catalogue_page import bound_table, catalogue_sections, left_out
 from ...report.combination_page import remove_combination
 from ...report.text import aligned
@@ -85,6 +85,7 @@ class Campaign:
             "cautions": list(self.cautions),
             "events_with_cautions": cautioned_events(self.table),
             "conclusion": conclusion(self.table, self.combined),
+            "alarms": alarms(self.table).to_dict("records"),
             "failures": self.failures,
             "left_out": [
                 {"event": event, "theories": theories, "reason": reason}
@@ -111,13 +112,15 @@ class Campaign:
             f"{event} is left out{f' of {some(theories)}' * (GR not in theories)}, as {why}."
             for event, theories, why in left_out(self.table)
         ]
-        if len(absent) > _MOST_LISTED:
-            absent[_MOST_LISTED:] = [f"The page lists {len(absent) - _MOST_LISTED} more."]
+        raised = [f"In {event}, {why}." for event, _, why in alarms(self.table).to_numpy()]
+        for lines in (lines for lines in (raised, absent) if len(lines) > _MOST_LISTED):
+            lines[_MOST_LISTED:] = [f"The page lists {len(lines) - _MOST_LISTED} more."]
         bounds = bound_table(_made(self.combined) if "set_up" in self.table else [])
         paragraphs = [
             [f"Caution: {caution}" for caution in self.cautions],
             [conclusion(self.table, self.combined)],
             aligned([bounds.headers, *bounds.rows]) * (len(bounds.rows) > 1),
+            raised,
             absent,
             [*failures, *(f"Note: {note}" for note in _notes(self.combined))],
             [f"Wrote {path}" for path in self.files],
@@ -172,6 +175,7 @@ def campaign(
     workers: int | None = None,
     scheduler: str | None = None,
     without_failed: bool = False,
+    follow_up: bool = True,
     progress: bool = True,
 ) -> Campaign:
     """Run the events of a campaign that have not finished, combine them and write the report.
@@ -185,7 +189,14 @@ def campaign(
         **{"maximum_far": maximum_far, "minimum_detectors": minimum_detectors},
         "minimum_inspiral_snr": minimum_inspiral_snr,
     }
-    settings = _read(ini, seed=seed, draws=draws, repeats=repeats, **given)
+    settings = _read(
+        ini,
+        seed=seed,
+        draws=draws,
+        repeats=repeats,
+        follow_up=None if follow_up else False,
+        **given,
+    )
     outdir = Path(outdir or settings.options.outdir or settings.label)
     with nullcontext() if names_a_catalogue(str(ini)) else blaming(ini), quiet_bilby():
         cluster = Cluster(settings.cluster, workers, scheduler)
@@ -344,7 +355,7 @@ def _command(ini: str | Path, settings: Settings, given: dict[str, Any]) -> str:
     for key in (*(key for key, value in given.items() if value is not None), *_NUMBERS):
         if (value := getattr(settings.options, key)) is not None:
             words += [f"--{plain_key(key)}", ",".join(value) if key == "theories" else str(value)]
-    return shlex.join(words)
+    return shlex.join(words + ["--no-follow-up"] * (not settings.options.follow_up))
 
 
 def _report(

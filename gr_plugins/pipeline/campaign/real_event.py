@@ -15,13 +15,13 @@ from ...report.run_page import Run, write_run_page
 from ...results.stored import Hypothesis, read_result
 from ...theories import Theory, get_theory
 from ...theories.registry import GR
-from ..analysis import priors_of
+from ..analysis import follow_up_of, priors_of
 from ..events.choice import Choice
 from ..events.set_up import SetUp
 from ..hypothesis import Job
 from ..run import Prepared, prepared
 from .plan import Event, digest_of, stamp_of
-from .results import current_record, outputs_of, result_path, write_hypothesis
+from .results import current_record, outputs_of, result_path, with_verdict, write_hypothesis
 from .selection import Selection, inspiral_snr
 from .stamps import FORMAT_VERSION
 from .table import Row, left_out, row_of
@@ -77,6 +77,8 @@ def _attempt(event: Event, set_up: SetUp, selection: Selection) -> list[Row] | N
             raise Unusable(reason)
         snr, shown = inspiral_snr(first.exact, gr), [(first, gr)]
         rows[GR] = row_of(gr, first.priors, None, event.level, []) | {"inspiral_snr": snr}
+        trials = sum(not selection.by_inspiral(theory, snr) for theory in theories[1:])
+        following = follow_up_of(first, gr, trials)
         for theory, job in zip(theories[1:], others, strict=True):
             if reason := selection.by_inspiral(theory, snr):
                 rows[theory.name] = left_out(theory.name, reason)
@@ -85,6 +87,8 @@ def _attempt(event: Event, set_up: SetUp, selection: Selection) -> list[Row] | N
             doubts = failed_checks([first, job], [gr, hypothesis])
             if set_up.revise([hypothesis], [] if event.accept_residuals else doubts):
                 return None
+            if event.accept_residuals or not any(doubt.refuses for doubt in doubts):
+                hypothesis = with_verdict(event, following, job, hypothesis)
             rows[theory.name] = _row(event, theory, job, hypothesis, doubts)
             shown += [(job, hypothesis)] * ("status" not in rows[theory.name])
         if event.page:

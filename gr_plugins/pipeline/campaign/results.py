@@ -1,13 +1,22 @@
 """A campaign's results. Each is written as it ends, with the event's stamp and signatures."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from ...diagnostics.cautions import cautions, failed_checks
 from ...errors import InputError
-from ...results.stored import Hypothesis, extend_record, hypothesis_of, read_record
+from ...follow_up import FollowUp
+from ...results.stored import (
+    Hypothesis,
+    extend_record,
+    extend_stored_record,
+    hypothesis_of,
+    read_record,
+    read_result,
+)
+from ...results.verdict import NOT_FOLLOWED_UP
 from ...theories.registry import GR
 from ..analysis import as_sampled, record_context
 from ..hypothesis import Job, run_hypothesis
@@ -58,3 +67,13 @@ def write_hypothesis(event: Event, plan: Prepared, job: Job, gr: Hypothesis | No
     plan.finish(job, result)
     extend_record(result, **_stamps(event, theory))
     outputs.write_checked(theory, result)
+
+
+def with_verdict(event: Event, following: FollowUp, job: Job, result: Hypothesis) -> Hypothesis:
+    """Any alarm is followed up once, and the verdict joins the stored result."""
+    alarm = result.verdict() == NOT_FOLLOWED_UP
+    if not (alarm and event.follow_up) or "signatures" not in result.record:  # 0.1.0's stay as is
+        return result
+    path = result_path(event, result.theory)
+    extend_stored_record(path, verdict=asdict(following.verdict(job, result)))
+    return read_result(path)

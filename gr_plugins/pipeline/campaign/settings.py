@@ -63,6 +63,7 @@ class Options:
     combine: bool = _key(True, _flag, needs="True or False")
     combined_prior: str | None = _key(None, str)
     accept_residuals: bool = _key(False, _flag, needs="True or False")
+    follow_up: bool = _key(True, _flag, needs="True or False")
     event_pages: bool = _key(False, _flag, needs="True or False")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...arrays import Columns
 from ...files import write_text
+from ...report import verdicts
 from ...report.catalogue_page import LEFT_OUT
 from ...report.style import shown_keys
 from ...results.stored import Hypothesis
@@ -24,6 +25,10 @@ def row_of(
 ) -> Row:
     record, posterior = hypothesis.record, hypothesis.posterior
     row: Row = {"theory": hypothesis.theory}
+    if verdict := hypothesis.verdict():
+        row |= {"verdict": verdict.kind, "cause": verdict.cause}
+        row["alarm"] = "" if verdict.kind == "gr" else verdicts.clause(hypothesis)
+        row["gr_quantile"] = hypothesis.gr_quantile()
     factors = {"noise": hypothesis.against_noise}
     if hypothesis.gr_against_noise:
         factors["gr"] = hypothesis.ln_bayes_factor_vs_gr()

@@ -11,7 +11,8 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,14 @@ from ...results.stored import read_record, read_result
 from ...sources.parameters import with_derived
 from ...theories import get_theory
 from ...theories.registry import GR
-from ..analysis import priors_of
+from ..analysis import follow_up_of, priors_of
 from ..events.set_up import relative_to
 from ..hypothesis import Job
 from ..ini import as_lines, parse_ini, write_lines
 from ..run import Prepared, injector, prepared
 from .plan import Event
 from .real_event import analyse_real_event
-from .results import current_record, outputs_of, result_path, write_hypothesis
+from .results import current_record, outputs_of, result_path, with_verdict, write_hypothesis
 from .stamps import FORMAT_VERSION, changed_code, check_installed, versions_text
 from .table import Row, left_out, row_of
 
@@ -80,6 +81,8 @@ def finished(event: Event) -> Outcome | None:
     if not stored or changed_code(stored, event.all_signatures, event.keeps_format_1):
         return None
     with suppress(ValueError, KeyError, TypeError):
+        if event.follow_up and not stored.get("follow_up", True):
+            return None
         made = [pair for pair in zip(stored["rows"], paths, strict=True) if "status" not in pair[0]]
         for row, path in made:
             if "versions" not in row:  # format 1 has them only in the results
@@ -99,6 +102,7 @@ def sampled_by(event: Event) -> Iterator[str | None]:
 
 def keep_rows(event: Event, rows: list[Row]) -> Outcome:
     stored: dict[str, Any] = {"key": [FORMAT_VERSION, *_summary_key(event)], "rows": rows}
+    stored["follow_up"] = event.follow_up
     if not _has_format_1(event):  # whose rows must not pass for those of today's code
         stored["signatures"] = event.all_signatures
     write_text(event.folder / "rows.json", json.dumps(stored))
@@ -186,9 +190,12 @@ def _analyse(event: Event) -> list[Row]:
             if job.model.theory_name == GR:
                 gr = read_result(path)
         run = _run(event, plan)
+        failed = failed_checks(jobs, run.hypotheses)
+        if gr and (event.accept_residuals or not any(doubt.refuses for doubt in failed)):
+            judged = partial(with_verdict, event, follow_up_of(jobs[0], gr, len(jobs) - 1))
+            run = replace(run, hypotheses=list(map(judged, jobs, run.hypotheses)))
         if event.page:
             write_run_page(run, outputs.stem)
-        failed = failed_checks(jobs, run.hypotheses)
         if not event.accept_residuals:
             refuse(
                 *(failed, "set accept-residuals = True"),
