@@ -8,7 +8,7 @@ import sys
 import time
 
 from gr_plugins.pipeline.display import Display
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.pipeline.scheduling import run_jobs
 
 

@@ -16,7 +16,7 @@ from peers import measure
 import gr_plugins
 from gr_plugins.files import read_text
 from gr_plugins.pipeline.ini import parse_ini, write_lines
-from gr_plugins.pipeline.run import injector, prepared
+from gr_plugins.pipeline.preparation import injector, prepared
 
 SETTINGS = {
     **{"label": "a", "detectors": "[H1, L1, V1]", "trigger-time": 1300000000, "duration": 4},

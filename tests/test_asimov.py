@@ -18,7 +18,7 @@ from gr_plugins.asimov.blueprint import Blueprint
 from gr_plugins.asimov.job import job_of
 from gr_plugins.asimov.settings import check, ini_text
 from gr_plugins.errors import InputError
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 
 DETECTORS = ["H1", "L1"]
 EVENT = {

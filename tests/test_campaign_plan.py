@@ -11,7 +11,7 @@ from setups import TIME
 from gr_plugins.pipeline.campaign.plan import plan_events
 from gr_plugins.pipeline.campaign.settings import parse_settings
 from gr_plugins.pipeline.campaign.work import write_analysis
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 
 START = "[campaign]\nanalysis = a.ini\n"
 POPULATION = """

@@ -25,7 +25,7 @@ from gr_plugins.pipeline.events.naming import events_named
 from gr_plugins.pipeline.events.recordings import Recordings
 from gr_plugins.pipeline.events.running import theories_of
 from gr_plugins.pipeline.events.set_up import Request, SetUp
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.priors import read_priors
 
 TIME = 1250000000.25

@@ -15,7 +15,7 @@ from gr_plugins.engine.proposals.emulator import Emulator, acceptance
 from gr_plugins.engine.proposals.mirror import Mirrored
 from gr_plugins.engine.proposals.mixture import GaussianMixture
 from gr_plugins.engine.solve import solve
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.sources.parameters import free_keys
 
 GR = "binary_black_hole.general_relativity"

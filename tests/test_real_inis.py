@@ -22,7 +22,8 @@ from gr_plugins.inference import Unsupported
 from gr_plugins.pipeline import keys
 from gr_plugins.pipeline.export import export
 from gr_plugins.pipeline.ini import ini_keys, parse_ini
-from gr_plugins.pipeline.run import prepared, run
+from gr_plugins.pipeline.preparation import prepared
+from gr_plugins.pipeline.run import run
 from gr_plugins.problem.fingerprint import fingerprint
 from gr_plugins.sources import find_model
 from gr_plugins.sources.parameters import as_posterior, draw_unconstrained, with_derived
@@ -168,7 +169,7 @@ def test_a_slow_run_says_so_first_and_fast_sets_its_lines_aside(command, write_i
         raise InputError("sampling would start")
 
     expected = analyses(plan(write_ini(sampler_kwargs=None)))
-    monkeypatch.setattr(sys.modules[prepared.__module__], "execute", execute)
+    monkeypatch.setattr(sys.modules[run.__module__], "execute", execute)
     slow = {"sampler": "['dynesty']", "sampler_kwargs": "{nlive: 1000}"}
     ini = write_ini(likelihood_type="RelativeBinningGravitationalWaveTransient", epsilon=1, **slow)
     first = command("run", ini).stderr.splitlines()[0]

@@ -17,7 +17,7 @@ from gr_plugins.pipeline.events.choice import Choice
 from gr_plugins.pipeline.events.release import read_release
 from gr_plugins.pipeline.hypothesis import require_fast_path
 from gr_plugins.pipeline.ini import write_lines
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.priors import parse_priors
 
 DATA = Path(__file__).with_name("data")

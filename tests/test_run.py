@@ -16,7 +16,7 @@ from setups import ANGLES, SIGNAL, TIME
 import gr_plugins
 from gr_plugins.pipeline import hypothesis, outputs
 from gr_plugins.pipeline.ini import write_lines
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.problem.fingerprint import fingerprint
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -18,7 +18,7 @@ from test_waveforms import BINARY, SPINS, F
 from gr_plugins import InputError
 from gr_plugins.engine.likelihood.marginal_likelihood import MarginalLikelihood
 from gr_plugins.engine.requirements import require_fast_path
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.sources import Model, binary_black_hole, binary_black_hole_2pn, binary_neutron_star
 from gr_plugins.theories import Binary, Parameter, Theory, cosmology, get_theory, theory_names
 from gr_plugins.theories.contract import check_contract

@@ -11,7 +11,7 @@ from pathlib import Path
 from bilby.core.prior import Cosine, LogUniform, PowerLaw, Uniform
 from seeds import scatter_over_error
 
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 from gr_plugins.problem.prior_checks import copy_priors
 from gr_plugins.problem.problem import Problem
 

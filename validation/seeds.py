@@ -11,7 +11,7 @@ import time
 import numpy as np
 
 from gr_plugins.engine.solve import solve
-from gr_plugins.pipeline.run import prepared
+from gr_plugins.pipeline.preparation import prepared
 
 
 def scatter_over_error(name, problem, seeds):

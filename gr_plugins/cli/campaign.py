@@ -8,13 +8,14 @@ from typing import Any
 import click
 
 from ..errors import InputError
-from .options import APPROXIMANT, DATA, FOLLOW_UP, THEORIES
+from .options import APPROXIMANT, DATA, FOLLOW_UP, TESTS, THEORIES
 
 
 @click.command()
 @click.argument("source", metavar="CAMPAIGN")
 @THEORIES
 @FOLLOW_UP
+@TESTS
 @DATA
 @APPROXIMANT
 @click.option("--maximum-far", type=float, help="Per year.  [default: 0.001]")

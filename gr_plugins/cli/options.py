@@ -4,6 +4,11 @@ from pathlib import Path
 
 import click
 
+
+def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+    return text.replace(",", " ").split() if text else None
+
+
 LEVEL = click.option(
     "--level",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -14,9 +19,10 @@ LEVEL = click.option(
 JSON = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 THEORIES = click.option(
     "--theories",
-    callback=lambda context, option, text: text and text.replace(",", " ").split(),
+    callback=_names,
     help="In place of the ini's theory, separated by commas. post_newtonian is every dchi.",
 )
+TESTS = click.option("--tests", callback=_names, help="Consistency tests, such as residuals.")
 FAST = click.option(
     "--fast",
     is_flag=True,

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from .options import APPROXIMANT, DATA, FAST, FOLLOW_UP, JSON, LEVEL, THEORIES
+from .options import APPROXIMANT, DATA, FAST, FOLLOW_UP, JSON, LEVEL, TESTS, THEORIES
 
 
 @click.command()
@@ -17,6 +17,12 @@ from .options import APPROXIMANT, DATA, FAST, FOLLOW_UP, JSON, LEVEL, THEORIES
 @click.option("--cpus", type=click.IntRange(1), help="In place of the ini's request-cpus.")
 @click.option("--accept-residuals", is_flag=True, help="Even if the best fit leaves a glitch.")
 @FOLLOW_UP
+@TESTS
+@click.option(
+    "--background",
+    type=click.IntRange(1),
+    help="Analyse this many GR signals in the noise nearby, for a p-value.",
+)
 @DATA
 @APPROXIMANT
 @click.option("--table", help="Which of a release file's analyses to follow.")

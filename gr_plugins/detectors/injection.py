@@ -14,6 +14,7 @@ from ..sources import Model, model_of
 from ..sources.parameters import DISTANCES, SPINS, spellings, to_source_arguments, with_distances
 from ..theories import Binary
 from ..theories.registry import known_parameters
+from .network import is_simulated
 
 SNR = "network_snr"
 LOUDEST = 10_000
@@ -85,8 +86,8 @@ def _waveform(model: Model, settings: dict[str, Any]) -> str:
 
 def holds_only(network: InterferometerList, model: Model, settings: dict[str, Any]) -> bool:
     """Whether these are simulated data, with no signal but ones of this baseline and waveform."""
-    name, records = _waveform(model, settings), [ifo.meta_data for ifo in network]
-    return all(each.get("simulated") and each.get("injected") == name for each in records)
+    name = _waveform(model, settings)
+    return is_simulated(network) and all(ifo.meta_data.get("injected") == name for ifo in network)
 
 
 def _check_time(network: InterferometerList, time: float) -> None:

@@ -102,6 +102,10 @@ def empty_network(
     return network
 
 
+def is_simulated(network: Sequence[Any]) -> bool:
+    return all(ifo.meta_data.get("simulated") for ifo in network)
+
+
 def simulated_network(
     detectors: Sequence[str],
     segment: Segment,

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from .strain_files import check_detector, read_strain, unreadable
 
 ROLL_OFF = 0.4
 """Of the Tukey window at each end of a segment, in seconds."""
+BESIDE = 128
+"""The seconds either side of a segment that serve as a background."""
 _SHORT_FFT = 4.0
 _HIGHEST_RATE = 4096.0
 _SEGMENT_ADVICE = "Check trigger-time and duration, or leave this detector out."
@@ -92,11 +95,17 @@ def observed_network(
             ifo.strain_data.roll_off = roll_off
             ifo.strain_data.set_from_gwpy_timeseries(recording.cut(start, end, gating))
             ifo.meta_data["strain_id"] = recording.identity(segment.trigger_time)
+            ifo.read_around = partial(_around, source, ifo.name, segment, resampling)
             if estimate:
                 ifo.power_spectral_density, ifo.meta_data["psd_note"] = _estimate_psd(
                     recording, segment, spans[1], estimation, roll_off
                 )
     return InterferometerList(network)
+
+
+def _around(source: StrainSource, detector: str, segment: Segment, resampling: str) -> Recording:
+    span = segment.start_time - BESIDE, segment.start_time + segment.duration + BESIDE
+    return Recording(_read(source, detector, *span), segment.sampling_frequency, resampling)
 
 
 def _read(source: StrainSource, detector: str, start: float, end: float) -> Any:

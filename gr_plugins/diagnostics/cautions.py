@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from ..detectors.network import is_simulated
 from ..engine.sampling.outside import OutsideFit
 from ..errors import Doubt, Refused, unless_it_fails
 from ..problem.problem import Problem
@@ -27,7 +28,7 @@ def failed_checks(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis])
 
     def noise() -> Iterator[Doubt]:
         # In simulated noise a misfit can only be the injection's, which may be what is studied.
-        simulated = all(ifo.meta_data.get("simulated") for ifo in network)
+        simulated = is_simulated(network)
         for doubt in misfits([problem.exact for problem in problems], posteriors):
             yield doubt._replace(refuses=doubt.refuses and not simulated)
 

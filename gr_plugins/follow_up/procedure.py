@@ -14,13 +14,11 @@ import numpy as np
 
 from ..detectors.injection import holds_only
 from ..diagnostics.best_fit import BestFit
-from ..engine.requirements import require_fast_path
 from ..errors import InputError, unless_it_fails
-from ..inference.driver import infer
+from ..inference.driver import solved
 from ..problem.prior_checks import copy_priors
 from ..problem.problem import Problem, exact_likelihood
-from ..results.bilby_result import BilbyResult
-from ..results.stored import Hypothesis, hypothesis_of
+from ..results.stored import Hypothesis
 from ..results.verdict import Verdict, is_alarm
 from ..sources.parameters import CALIBRATION, free_keys
 from . import other_data, other_models
@@ -133,9 +131,8 @@ class _Alarm:
             if time.monotonic() > self.deadline - spare:
                 raise InputError("it would have taken the follow-up past five minutes")
 
-        require_fast_path(problem)
-        options = {"samples": _SAMPLES, "seed": self.event.seed, "cpus": self.event.cpus}
-        return hypothesis_of(infer(problem, BilbyResult(), progress=watch, **options))
+        event = self.event
+        return solved(problem, samples=_SAMPLES, seed=event.seed, cpus=event.cpus, progress=watch)
 
     def _again(self, changed: Problem, gr: Hypothesis, how: str, spare: float = 0) -> Outcome:
         """The theory under the same change as this run of GR."""
@@ -215,7 +212,7 @@ class _Alarm:
         return Outcome("ruled out", ", and ".join(figures))
 
     def _psd(self) -> Outcome:
-        gr, theory = self._fits
+        theory = self._fits[1]
         if theory.residual_power.min() < _NOISE_FREE:
             return Outcome("not tried", "the data have no noise")
         corrections = other_data.psd_corrections(self.event.problem, theory)

@@ -7,10 +7,19 @@ from typing import Any
 
 from bilby.core.result import Result
 
+from ..engine.requirements import require_fast_path
 from ..engine.solve import solve
 from ..problem.problem import Problem
+from ..results.bilby_result import BilbyResult
+from ..results.stored import Hypothesis, hypothesis_of
 from ..sources.parameters import constraint_keys, fixed_values, free_keys
 from .record import attach_record
+
+
+def solved(problem: Problem, **options: Any) -> Hypothesis:
+    """For a problem that only serves a check, and whose result is not stored."""
+    require_fast_path(problem)
+    return hypothesis_of(infer(problem, BilbyResult(), **options))
 
 
 def infer(problem: Problem, result: Result, **options: Any) -> Result:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -13,10 +13,12 @@ import bilby
 import numpy as np
 
 from ..arrays import Columns
+from ..consistency import Finding, Test, tests_named
 from ..diagnostics.cautions import cautions, edges_pressed, failed_checks, refuse
 from ..diagnostics.noise_checks import check_noise_level
-from ..errors import InputError
+from ..errors import InputError, unless_it_fails
 from ..follow_up import FollowUp
+from ..inference.driver import solved
 from ..priors import describe, read_priors
 from ..problem.fingerprint import fingerprint
 from ..problem.prior_checks import check_priors, copy_priors
@@ -26,7 +28,7 @@ from ..report import text, verdicts
 from ..report.run_page import Run
 from ..results.deviation import Bound, Estimate
 from ..results.stored import Hypothesis, extend_record, hypothesis_of
-from ..results.verdict import Verdict
+from ..results.verdict import NOT_FOLLOWED_UP, Verdict
 from ..sources import Model, model_of
 from ..sources.lal_waveform import BlackHoles
 from ..sources.parameters import constraint_keys, free_keys
@@ -83,9 +85,15 @@ class Analysis:
     def verdict(self, prior: Any = None) -> Verdict | None:
         return self.theory.verdict(prior)
 
+    @property
+    def tests(self) -> dict[str, Any]:
+        """What each consistency test found."""
+        return self.gr.record.get("tests", {})
+
     def summary(self, level: float = 0.9) -> dict[str, Any]:
         hypotheses = {h.theory: text.summary(h, level) for h in self.hypotheses}
-        remarks = {"notes": list(self.notes), "cautions": list(self.cautions)}
+        remarks: dict[str, Any] = {"notes": list(self.notes), "cautions": list(self.cautions)}
+        remarks |= {"tests": self.tests} if self.tests else {}
         return {"format_version": 1, "label": self.label, **hypotheses, **remarks}
 
     def describe(self, level: float = 0.9) -> str:
@@ -100,6 +108,7 @@ class Analysis:
         paragraphs = [
             [f"Caution: {caution}" for caution in self.cautions],
             verdicts.lines(hypotheses),
+            text.p_value_lines(hypotheses),
             *conclusions,
             [text.method_line(hypothesis) for hypothesis in hypotheses],
             [f"Note: {note}" for note in self.notes],
@@ -108,6 +117,16 @@ class Analysis:
         return text.joined(paragraphs)
 
     __str__ = describe
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What is done once the hypotheses are sampled."""
+
+    accept_residuals: bool
+    follow_up: bool
+    tests: Mapping[str, Test]
+    background: Callable[[list[Hypothesis]], dict[str, Any]] | None = None
 
 
 def analyse(
@@ -126,6 +145,7 @@ def analyse(
     method: Method | None = None,
     accept_residuals: bool = False,
     follow_up: bool = True,
+    tests: Sequence[str] | None = None,
     progress: bool = True,
 ) -> Analysis:
     """Analyse a network's data under GR and under the source model's theory, or `theories`.
@@ -134,8 +154,9 @@ def analyse(
     ``geocent_time``, it is flat within 0.1 s of `trigger_time`. `injection` is only recorded and
     plotted. Files are written only if there is an `outdir`. Recorded data that the best fit does
     not explain, and signals that the segment cuts, raise InputError unless `accept_residuals`.
-    Without `follow_up`, nothing looks for the cause of an alarm.
+    Without `follow_up`, nothing looks for the cause of an alarm. `tests` names consistency tests.
     """
+    checks = Checks(accept_residuals, follow_up, tests_named(tests))
     priors = copy_priors(read_priors(priors) if isinstance(priors, str | Path) else priors)
     if "geocent_time" not in priors:
         if trigger_time is None:
@@ -149,7 +170,7 @@ def analyse(
             *(likelihood_of, model_of(source_model), theories, priors),
             *(method or Method(), label, seed, cpus),
         )
-        return execute(jobs, label, notes, outdir, injection, progress, accept_residuals, follow_up)
+        return execute(jobs, label, notes, outdir, injection, progress, checks)
 
 
 def models_of(model: Model, theories: Sequence[TheoryLike] | None) -> list[Model]:
@@ -219,8 +240,7 @@ def execute(
     outdir: str | Path | None,
     injection: Columns | None,
     progress: bool,
-    accept_residuals: bool,
-    follow_up: bool,
+    checks: Checks,
     finish: Callable[[Job, Any], None] = lambda job, result: None,
 ) -> Analysis:
     """Runs the jobs and writes their files. `finish` may add to each result."""
@@ -245,12 +265,11 @@ def execute(
             extend_record(result, inputs=inputs)
             finish(job, result)
             outputs.write_checked(name, result)
-        if follow_up and (accept_residuals or not any(doubt.refuses for doubt in failed)):
-            # The results are saved already, so a follow-up that is stopped loses none.
-            following = follow_up_of(jobs[0], hypotheses[0], len(jobs) - 1, display.say)
-            for job, name, hypothesis in [*zip(jobs, names, hypotheses, strict=True)][1:]:
-                extend_record(results[name], verdict=asdict(following.verdict(job, hypothesis)))
-                outputs.write_checked(name, results[name])
+        # The results are saved already, so stopping what follows loses none.
+        refused = not checks.accept_residuals and any(doubt.refuses for doubt in failed)
+        for name, entries in _further(jobs, hypotheses, checks, refused, display.say):
+            extend_record(results[name], **entries)
+            outputs.write_checked(name, results[name])
         hypotheses = [hypothesis_of(result) for result in results.values()]
         analysis = Analysis(label, results, tuple(notes), tuple(text.cautions(hypotheses)))
         run = Run(label, hypotheses, [job.exact for job in jobs], priors_of(jobs), injection)
@@ -259,10 +278,39 @@ def execute(
             outputs.write_pages(run, None)
             return outputs.reject()
 
-        if not accept_residuals:
+        if refused:
             refuse(failed, "use --accept-residuals", set_aside)
         files = outputs.write_pages(run, json.dumps(analysis.summary(), indent=2))
     return replace(analysis, files=files)
+
+
+def _further(
+    jobs: list[Job],
+    hypotheses: list[Hypothesis],
+    checks: Checks,
+    refused: bool,
+    announce: Callable[[str], None],
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each hypothesis's name, with more for its record. A refused run gets only its tests."""
+    gr, *theories = hypotheses
+    if checks.tests:
+        yield GR, {"tests": findings(checks.tests, jobs[0], gr)}
+    if checks.follow_up and not refused:
+        following = follow_up_of(jobs[0], gr, len(theories), announce)
+        for job, theory in zip(jobs[1:], theories, strict=True):
+            if theory.verdict() == NOT_FOLLOWED_UP:
+                yield theory.theory, {"verdict": asdict(following.verdict(job, theory))}
+    if checks.background and not refused:
+        yield from ((k, {"background": v}) for k, v in checks.background(hypotheses).items())
+
+
+def findings(tests: Mapping[str, Test], job: Job, gr: Hypothesis) -> dict[str, Any]:
+    infer = partial(solved, samples=job.method.samples, seed=job.seed, cpus=job.cpus)
+
+    def made(test: Test) -> Finding:
+        return unless_it_fails("the test", lambda: [test(job, gr, infer)], Finding)[0]
+
+    return {name: asdict(made(test)) for name, test in tests.items()}
 
 
 def follow_up_of(
@@ -306,3 +354,5 @@ def record_context(
         edges=list(edges_pressed(job, result.posterior)),
         **({"gr_against_noise": asdict(gr.against_noise)} if gr else {}),
     )
+    if verdict := hypothesis_of(result).verdict():
+        extend_record(result, verdict=asdict(verdict))

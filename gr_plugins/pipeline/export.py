@@ -21,7 +21,7 @@ from ..sources import find_model
 from .hypothesis import Job, safe_marginalisation
 from .ini import write_lines
 from .keys import FAST_LIKELIHOODS, spelt
-from .run import Prepared, prepared
+from .preparation import Prepared, prepared
 from .stage import UNCERTAINTIES
 
 _SLURM_LOGS = "output=slurm_%x_%j.out error=slurm_%x_%j.err"

@@ -199,6 +199,8 @@ def _event_table(done: pd.DataFrame) -> list[Table]:
         key = f"ln_bayes_factor_vs_{other.lower()}"
         columns[f"ln B against {other}"] = shown("{:.2f} ± {:.2f}", key, f"{key}_error")
     columns["GR quantile"] = shown("{:.1%}", "gr_quantile")
+    for key in done.filter(like="_p_value"):
+        columns[f"p, {key.removesuffix('_p_value')}"] = shown("{:.2g}", key)
     columns["Verdict"] = shown("{}", "verdict")
     columns["Median (interval)"] = shown("{:.3g} ({:.3g} to {:.3g})", "median", "lower", "upper")
     columns["Limit"] = [

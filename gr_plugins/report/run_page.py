@@ -63,6 +63,7 @@ def write_run_page(run: Run, stem: Path) -> Path:
     fits = cache(partial(best_fits, run))
     parts: dict[str, Callable[[], list[Any]]] = {
         "Follow-up": lambda: _follow_up(run),
+        "Tests and backgrounds": lambda: [*text.p_value_lines(run.hypotheses)],
         "Bayes factors and bounds": lambda: _results(run, stem),
         "Dependence on the prior": lambda: prior_blocks(run, stem),
         "Posteriors": lambda: posterior_blocks(run, stem),

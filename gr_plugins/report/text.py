@@ -66,11 +66,35 @@ def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str
     data["ln_bayes_factor_vs_noise"] = asdict(hypothesis.ln_bayes_factor_vs_noise(prior))
     if hypothesis.gr_against_noise is not None:
         data["ln_bayes_factor_vs_gr"] = asdict(hypothesis.ln_bayes_factor_vs_gr(prior))
+    if prior is None and (background := hypothesis.record.get("background")):
+        data |= {"p_value": background["p_value"], "background": background}
     data["bounds"] = [asdict(bound) for bound in hypothesis.bounds(level, prior)]
     data["invalid_share"] = hypothesis.invalid_share
     return data | {
         key: hypothesis.record.get(key) for key in ("path", "effective_samples", "check")
     }
+
+
+def p_value_lines(hypotheses: Sequence[Hypothesis]) -> list[str]:
+    """Of the consistency tests and the backgrounds."""
+
+    def line(name: str, summary: str, p_value: float | None, quantile: float | None) -> str:
+        figure = f"GR quantile {percent(quantile)}: " * (quantile is not None)
+        return f"{name}: {f'p = {p_value:.2g}: ' if p_value else figure}{summary.rstrip('.')}."
+
+    lines = []
+    for hypothesis in hypotheses:
+        for name, found in hypothesis.record.get("tests", {}).items():
+            lines.append(
+                line(f"Test, {name}", *map(found.get, ("summary", "p_value", "gr_quantile")))
+            )
+        if found := hypothesis.record.get("background"):
+            summary = f"{found['as_high']} of {found['analysed']} GR signals have as high a ln B"
+            summary += f", and {found['failed']} more were refused or failed" * bool(
+                found["failed"]
+            )
+            lines.append(line(f"Background, {hypothesis.theory}", summary, found["p_value"], None))
+    return lines
 
 
 def evidence_lines(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[str]:

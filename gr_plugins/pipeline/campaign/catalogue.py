@@ -53,6 +53,7 @@ def plan_catalogue(settings: Settings, outdir: Path, progress: bool) -> list[Eve
             ),
             keeps_format_1=False,
             follow_up=options.follow_up,
+            tests=tuple(options.tests),
             request=request,
             selection=selection,
             left_out=left_out,

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from ...combine import Combination, combine
 from ...combine import Event as Samples
 from ...combine.catalogue import some
+from ...consistency import tests_named
 from ...errors import InputError, blaming
 from ...files import locked, read_settings, write_text
 from ...priors import as_prior
@@ -147,6 +148,8 @@ def _read(ini: str | Path, **options: Any) -> Settings:
         if not all(isinstance(name, str) for name in names):
             raise InputError("workers find theories by name. Install yours as a plugin.")
         options["theories"] = ", ".join(names)
+    if tests := options.get("tests"):
+        options["tests"] = ", ".join(tests_named(tests))
     path = Path(ini)
     if names_a_catalogue(str(ini)):
         path, text, options["catalogue"] = Path(path.name), "[campaign]", str(ini)
@@ -155,6 +158,7 @@ def _read(ini: str | Path, **options: Any) -> Settings:
         text = read_settings(ini)
     with blaming(ini):
         settings = parse_settings(path, text, options)
+        tests_named(settings.options.tests)
         as_prior(settings.options.combined_prior)
     return settings
 
@@ -164,6 +168,7 @@ def campaign(
     *,
     outdir: str | Path | None = None,
     theories: Sequence[str] | None = None,
+    tests: Sequence[str] | None = None,
     data: str | Path | None = None,
     approximant: str | None = None,
     maximum_far: float | None = None,
@@ -185,7 +190,7 @@ def campaign(
     ``if __name__ == "__main__":``.
     """
     given = {
-        **{"theories": theories, "data": data, "approximant": approximant},
+        **{"theories": theories, "tests": tests, "data": data, "approximant": approximant},
         **{"maximum_far": maximum_far, "minimum_detectors": minimum_detectors},
         "minimum_inspiral_snr": minimum_inspiral_snr,
     }
@@ -354,7 +359,10 @@ def _command(ini: str | Path, settings: Settings, given: dict[str, Any]) -> str:
     words = ["gr-plugins", "campaign", str(ini)]
     for key in (*(key for key, value in given.items() if value is not None), *_NUMBERS):
         if (value := getattr(settings.options, key)) is not None:
-            words += [f"--{plain_key(key)}", ",".join(value) if key == "theories" else str(value)]
+            words += [
+                f"--{plain_key(key)}",
+                ",".join(value) if isinstance(value, list) else str(value),
+            ]
     return shlex.join(words + ["--no-follow-up"] * (not settings.options.follow_up))
 
 

@@ -57,6 +57,7 @@ class Event:
     keeps_format_1: bool = True
     """Whether results of release 0.1.0 may stand, though other packages are installed."""
     follow_up: bool = True
+    tests: tuple[str, ...] = ()
     request: Request | None = None
     """For a catalogue's event, which its worker sets up."""
     selection: Selection | None = None
@@ -127,6 +128,7 @@ def plan_events(settings: Settings, outdir: Path) -> list[Event]:
                 accept_residuals=options.accept_residuals,
                 signatures=signatures_of(base.theories, base.injected, source, sign),
                 follow_up=options.follow_up,
+                tests=tuple(options.tests),
             )
             parts = event.settings, event.priors, source and asdict(source), event.theories
             events[name.lower()] = replace(event, stamp=stamp_of(parts, digest))

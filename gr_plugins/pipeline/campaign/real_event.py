@@ -19,9 +19,16 @@ from ..analysis import follow_up_of, priors_of
 from ..events.choice import Choice
 from ..events.set_up import SetUp
 from ..hypothesis import Job
-from ..run import Prepared, prepared
+from ..preparation import Prepared, prepared
 from .plan import Event, digest_of, stamp_of
-from .results import current_record, outputs_of, result_path, with_verdict, write_hypothesis
+from .results import (
+    current_record,
+    outputs_of,
+    result_path,
+    with_tests,
+    with_verdict,
+    write_hypothesis,
+)
 from .selection import Selection, inspiral_snr
 from .stamps import FORMAT_VERSION
 from .table import Row, left_out, row_of
@@ -75,6 +82,7 @@ def _attempt(event: Event, set_up: SetUp, selection: Selection) -> list[Row] | N
             return None
         if reason := selection.by_signal(gr):
             raise Unusable(reason)
+        gr = with_tests(event, first, gr)
         snr, shown = inspiral_snr(first.exact, gr), [(first, gr)]
         rows[GR] = row_of(gr, first.priors, None, event.level, []) | {"inspiral_snr": snr}
         trials = sum(not selection.by_inspiral(theory, snr) for theory in theories[1:])

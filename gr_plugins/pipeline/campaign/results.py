@@ -5,9 +5,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ...consistency import tests_named
 from ...diagnostics.cautions import cautions, failed_checks
 from ...errors import InputError
 from ...follow_up import FollowUp
+from ...priors import as_prior, describe
+from ...problem.prior_checks import copy_priors
 from ...results.stored import (
     Hypothesis,
     extend_record,
@@ -18,10 +21,10 @@ from ...results.stored import (
 )
 from ...results.verdict import NOT_FOLLOWED_UP
 from ...theories.registry import GR
-from ..analysis import as_sampled, record_context
+from ..analysis import as_sampled, findings, record_context
 from ..hypothesis import Job, run_hypothesis
 from ..outputs import Outputs
-from ..run import Prepared
+from ..preparation import Prepared
 from .plan import Event
 from .stamps import FORMAT_VERSION, changed_code
 
@@ -69,11 +72,24 @@ def write_hypothesis(event: Event, plan: Prepared, job: Job, gr: Hypothesis | No
     outputs.write_checked(theory, result)
 
 
+def with_tests(event: Event, job: Job, gr: Hypothesis) -> Hypothesis:
+    """Those that it lacks join the stored result."""
+    done, path = gr.record.get("tests", {}), result_path(event, GR)
+    if not (tests := tests_named(name for name in event.tests if name not in done)):
+        return gr
+    extend_stored_record(path, tests=done | findings(tests, job, gr))
+    return read_result(path)
+
+
 def with_verdict(event: Event, following: FollowUp, job: Job, result: Hypothesis) -> Hypothesis:
     """Any alarm is followed up once, and the verdict joins the stored result."""
     alarm = result.verdict() == NOT_FOLLOWED_UP
     if not (alarm and event.follow_up) or "signatures" not in result.record:  # 0.1.0's stay as is
         return result
-    path = result_path(event, result.theory)
+    path, priors = result_path(event, result.theory), copy_priors(job.priors)
+    for name in job.defaults & result.deviations.keys():
+        if (sampled := result.deviations[name].own_prior) != describe(priors[name]):
+            priors[name] = as_prior(sampled)  # it was fitted to the segment
+    job = replace(job, priors=priors)
     extend_stored_record(path, verdict=asdict(following.verdict(job, result)))
     return read_result(path)

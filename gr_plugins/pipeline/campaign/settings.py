@@ -24,6 +24,10 @@ def listed(text: str) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
+def _names(text: str) -> list[str]:
+    return re.findall(r"[^\s,\[\]]+", text)
+
+
 def _flag(text: str) -> bool:
     return configparser.ConfigParser.BOOLEAN_STATES[text.lower()]
 
@@ -43,7 +47,8 @@ class Options:
     label: str | None = _key(None, str)
     outdir: str | None = _key(None, str)
     analysis: str | None = _key(None, str)
-    theories: Sequence[str] | None = _key(None, lambda text: re.findall(r"[^\s,\[\]]+", text))
+    theories: Sequence[str] | None = _key(None, _names)
+    tests: Sequence[str] = _key((), _names)
     with_gr: bool = _key(True, _flag, needs="True or False")
     seed: int = _count(0, 0)
     events: Sequence[str] = _key((), listed)
@@ -190,6 +195,7 @@ def _refuse_what_has_no_effect(settings: Settings) -> None:
         >= options.maximum_snr,
         "combined-prior has no effect with combine = False. Remove one": options.combined_prior
         and not options.combine,
+        "tests need GR, and with-gr is False. Remove one": options.tests and not options.with_gr,
         "an [event] needs a name, as in [event GW150914]": "" in settings.events,
     }
     for message in (message for message, found in faults.items() if found):

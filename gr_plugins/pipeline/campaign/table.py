@@ -29,6 +29,9 @@ def row_of(
         row |= {"verdict": verdict.kind, "cause": verdict.cause}
         row["alarm"] = "" if verdict.kind == "gr" else verdicts.clause(hypothesis)
         row["gr_quantile"] = hypothesis.gr_quantile()
+    for test, found in record.get("tests", {}).items():
+        figures = (key for key in ("p_value", "gr_quantile") if found[key] is not None)
+        row |= {f"{test}_{key}": found[key] for key in figures}
     factors = {"noise": hypothesis.against_noise}
     if hypothesis.gr_against_noise:
         factors["gr"] = hypothesis.ln_bayes_factor_vs_gr()

@@ -30,10 +30,17 @@ from ..analysis import follow_up_of, priors_of
 from ..events.set_up import relative_to
 from ..hypothesis import Job
 from ..ini import as_lines, parse_ini, write_lines
-from ..run import Prepared, injector, prepared
+from ..preparation import Prepared, injector, prepared
 from .plan import Event
 from .real_event import analyse_real_event
-from .results import current_record, outputs_of, result_path, with_verdict, write_hypothesis
+from .results import (
+    current_record,
+    outputs_of,
+    result_path,
+    with_tests,
+    with_verdict,
+    write_hypothesis,
+)
 from .stamps import FORMAT_VERSION, changed_code, check_installed, versions_text
 from .table import Row, left_out, row_of
 
@@ -83,6 +90,8 @@ def finished(event: Event) -> Outcome | None:
     with suppress(ValueError, KeyError, TypeError):
         if event.follow_up and not stored.get("follow_up", True):
             return None
+        if {*event.tests} - {*stored.get("tests", ())}:
+            return None
         made = [pair for pair in zip(stored["rows"], paths, strict=True) if "status" not in pair[0]]
         for row, path in made:
             if "versions" not in row:  # format 1 has them only in the results
@@ -102,7 +111,7 @@ def sampled_by(event: Event) -> Iterator[str | None]:
 
 def keep_rows(event: Event, rows: list[Row]) -> Outcome:
     stored: dict[str, Any] = {"key": [FORMAT_VERSION, *_summary_key(event)], "rows": rows}
-    stored["follow_up"] = event.follow_up
+    stored |= {"follow_up": event.follow_up, "tests": event.tests}
     if not _has_format_1(event):  # whose rows must not pass for those of today's code
         stored["signatures"] = event.all_signatures
     write_text(event.folder / "rows.json", json.dumps(stored))
@@ -188,12 +197,12 @@ def _analyse(event: Event) -> list[Row]:
             if path not in done:
                 write_hypothesis(event, plan, job, gr)
             if job.model.theory_name == GR:
-                gr = read_result(path)
+                gr = with_tests(event, job, read_result(path))
         run = _run(event, plan)
         failed = failed_checks(jobs, run.hypotheses)
         if gr and (event.accept_residuals or not any(doubt.refuses for doubt in failed)):
             judged = partial(with_verdict, event, follow_up_of(jobs[0], gr, len(jobs) - 1))
-            run = replace(run, hypotheses=list(map(judged, jobs, run.hypotheses)))
+            run = replace(run, hypotheses=list(map(judged, jobs, run.hypotheses, strict=True)))
         if event.page:
             write_run_page(run, outputs.stem)
         if not event.accept_residuals:

@@ -13,7 +13,7 @@ from bilby.gw.detector import InterferometerList
 from ...detectors.conditioning import BELOW_NYQUIST, Conditioned
 from ...detectors.folder import CONDITIONED
 from ...detectors.network import Segment, empty_network
-from ...detectors.strain import ROLL_OFF, Recording
+from ...detectors.strain import BESIDE, ROLL_OFF, Recording
 from ...errors import InputError, Unusable
 from ...files import replacing, write_text
 from ...open_data import Listing
@@ -24,7 +24,6 @@ BEFORE, AFTER = 270.0, 64.0
 _LEAST_BEFORE, _LEAST_AFTER = 4.0, 1.5
 _MERGER = 0.25, 0.1  # seconds before and after, in which a signal can be as loud as a glitch
 _COINCIDENT = 0.1  # seconds
-_KEPT_BESIDE = 12  # seconds written either side of the segment, so that a user can lengthen it
 
 
 @dataclass(frozen=True)
@@ -132,9 +131,7 @@ class Recordings:
         start, end = np.floor(segment.start_time), np.ceil(segment.start_time + segment.duration)
         for each in self.detectors:
             name, (first, last) = each.detector, each.recording.span
-            data = each.recording.data.crop(
-                max(start - _KEPT_BESIDE, first), min(end + _KEPT_BESIDE, last)
-            )
+            data = each.recording.data.crop(max(start - BESIDE, first), min(end + BESIDE, last))
             data.name, strains[name] = f"{name}:STRAIN", Path(f"{stem}_{name}_strain.hdf5")
             with replacing(strains[name]) as draft, h5py.File(draft, "w") as file:
                 data.write(file, format="hdf5")
