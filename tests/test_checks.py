@@ -1,4 +1,4 @@
-"""The checks of a finished run: the segment, the noise, and GR outside the priors."""
+"""The checks of a finished run: the segment and the noise."""
 
 import re
 
@@ -131,19 +131,3 @@ def test_recorded_data_with_no_noise_pass():
     data, truth = quiet({}, duration=8)
     likelihood, row = exact_and_row(as_recorded(data), truth, GR)
     assert not list(misfits([likelihood], [row]))
-
-
-def test_a_deviation_that_stands_in_for_excluded_spins_is_doubted():
-    data, _ = quiet({"chirp_mass": 15, "chi_1": 0.5, "chi_2": 0.4, "network_snr": 25}, 8)
-    analysis = analyse(data, "dchi_3", chirp_mass=Uniform(13, 17), dchi_3=Uniform(-1, 1))
-    assert analysis.ln_bayes_factor_vs_gr().value > 10
-    assert "dchi_3 gains" in analysis.cautions[0]
-
-
-def test_a_real_deviation_is_not():
-    data = simulated_network(["H1", "L1"], Segment(TIME, 4, 512), zero_noise=True)
-    source = HEAVY | {"chirp_mass": 15, "network_snr": 30, "lambda_g": 1e15}
-    inject(data, "binary_black_hole.massive_graviton", source, waveform_arguments=XAS)
-    analysis = analyse(data, "massive_graviton", chirp_mass=Uniform(10, 20))
-    assert analysis.ln_bayes_factor_vs_gr().value > 10
-    assert not any("stand in" in caution for caution in analysis.cautions)

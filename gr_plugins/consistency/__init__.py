@@ -1,4 +1,4 @@
-"""Tests of GR that are not theories, as plugins in the entry-point group ``gr_plugins.consistency``.
+"""Tests of GR that are not theories: plugins in the entry-point group ``gr_plugins.consistency``.
 
 Each is a function of a problem under GR, its result, and a function that solves other problems.
 """

@@ -97,7 +97,7 @@ def residuals(problem: Problem, gr: Hypothesis, infer: Infer) -> Finding:
     counts = [len(each) for each in stretches]
     if not (combinations := int(np.prod(counts))):
         return Finding("there is no noise beside the event to rank its residual against", statistic)
-    # Noise is independent between detectors, so any of one's stretches may go with any of another's.
+    # Detectors' noises are independent, so any stretch of one may go with any of another.
     if min(counts) >= _BACKGROUND:
         chosen = (np.arange(_BACKGROUND),) * len(counts)
     else:

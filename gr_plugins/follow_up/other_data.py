@@ -4,8 +4,8 @@ import copy
 
 import numpy as np
 from bilby.core.prior import Gaussian
-from bilby.gw.calibration import CubicSpline
 from bilby.gw.detector import InterferometerList, PowerSpectralDensity
+from bilby.gw.detector.calibration import CubicSpline
 
 from ..arrays import Array
 from ..detectors.injection import spline_keys
