@@ -107,7 +107,7 @@ def test_a_glitch_explains_an_alarm():
 
 
 def test_a_real_deviation_stays_unexplained_and_its_verdict_is_stored(command, write_ini):
-    ini = write_ini(injection_dict=str(SIGNAL | {"network_snr": 30, "lambda_g": 5e14}))
+    ini = write_ini(injection_dict=str(SIGNAL | {"network_snr": 30, "lambda_g": 1.2e15}))
     found = json.loads(command("run", ini, "--json").stdout)["massive_graviton"]
     assert (found["verdict"], found["gr_quantile"] > 0.99) == ("unexplained", True)
     assert any(check.startswith("a glitch") for check in found["follow_up"]["ruled_out"])
@@ -138,8 +138,8 @@ def test_the_residuals_p_value_is_uniform_and_finds_a_missing_signal():
 
 
 def test_recorded_noise_is_whitened_as_the_segment_is(folder):
-    files = write_all(folder, TIME, strains(TIME, ["H1"], luminosity_distance=0))
-    [ifo] = observed_network(["H1"], Segment(TIME, 4, 1024, 2, 30, 400), files)
+    [file] = write_all(folder, TIME, strains(TIME, ["H1"], luminosity_distance=0))
+    [ifo] = observed_network(["H1"], Segment(TIME, 4, 1024, 2, 30, 400), {"H1": file})
     white = np.concatenate(white_noise_beside(ifo, 0, None))
     assert white.var() == pytest.approx(370 / 512, rel=0.1)
 

@@ -41,7 +41,9 @@ def _loudest(frequency: Array, white: Array, span: tuple[float, float]) -> Wavel
     duration, best, loudest = 1 / np.diff(frequency).min(), Wavelet(span[0], frequency[0], 2), 0.0
     bins = np.rint(frequency * duration).astype(int)  # a band may have notches
     for quality in _QUALITIES:
-        for centre in np.exp(np.arange(*np.log(frequency[[0, -1]]), _SPACING / quality)):
+        for centre in np.exp(
+            np.arange(np.log(frequency[0]), np.log(frequency[-1]), _SPACING / quality)
+        ):
             near = np.abs(frequency / centre - 1) < _REACH / quality
             if near.sum() < 2:
                 continue
@@ -77,7 +79,8 @@ class Glitch:
     def fitted(cls, frequency: Array, white: Array) -> Glitch:
         """To one detector's residual, in its band."""
         wavelet = _loudest(frequency, white, (0, np.inf))
-        loudest, wavelets, total = wavelet.snr(frequency, white), [], np.zeros_like(white)
+        loudest, total = wavelet.snr(frequency, white), np.zeros_like(white)
+        wavelets: list[Wavelet] = []
         least = np.sqrt(2 * np.log(len(_QUALITIES) * len(frequency) / _FALSE_ALARM))
         span = wavelet.time - _NEARBY, wavelet.time + _NEARBY
         while wavelet.snr(frequency, white - total) > least and len(wavelets) < _MOST_WAVELETS:

@@ -265,6 +265,7 @@ def execute(
             extend_record(result, inputs=inputs)
             finish(job, result)
             outputs.write_checked(name, result)
+        hypotheses = [hypothesis_of(result) for result in results.values()]
         # The results are saved already, so stopping what follows loses none.
         refused = not checks.accept_residuals and any(doubt.refuses for doubt in failed)
         for name, entries in _further(jobs, hypotheses, checks, refused, display.say):

@@ -76,7 +76,8 @@ class Background:
 
     def _sources(self, gr: Hypothesis) -> list[dict[str, float]]:
         """An earlier run's are kept for the same data and priors, so that its campaign resumes."""
-        job, path, kept = self.plan.jobs[0], self.folder / "sources.json", []
+        job, path = self.plan.jobs[0], self.folder / "sources.json"
+        kept: list[dict[str, float]] = []
         key = {
             "format_version": _FORMAT_VERSION,
             "inputs": fingerprint(job.exact, job.priors, None),

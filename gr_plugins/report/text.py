@@ -10,16 +10,6 @@ from ..theories.dispersion import PLANCK_TIMES_C
 from .verdicts import percent
 
 
-def verdict(ln_bayes_factor: float, alternative: str) -> str:
-    """A clause for ln B of the alternative over GR, with steps at 1, 3 and 5."""
-    size = abs(ln_bayes_factor)
-    if size < 1:
-        return f"the data favour neither GR nor {alternative}"
-    degree = "mildly" if size < 3 else "strongly" if size < 5 else "very strongly"
-    pair = (alternative, "GR") if ln_bayes_factor > 0 else ("GR", alternative)
-    return f"the data {degree} favour {' over '.join(pair)}"
-
-
 def in_other_units(parameter: str, limit: float | None) -> str:
     """The field quotes the graviton's limit as a mass."""
     return f" (m_g < {PLANCK_TIMES_C / limit:.3g} eV)" if limit and parameter == "lambda_g" else ""

@@ -19,6 +19,7 @@ from .deviation import DeviationSamples
 
 _BINS = {1: 4096, 2: 160, 3: 56}  # in more dimensions, the posterior is taken to be Gaussian
 _TAIL = 1e-4
+_WIDER = 1.6  # than Scott's rule. Only the order of the densities matters, which smoothing spares
 
 type Chosen = Sequence[tuple[DeviationSamples, Prior | None]]
 
@@ -36,13 +37,21 @@ def gr_quantile(deviations: Chosen, *, bounded: bool) -> float:
     # A kernel would halve the density at an edge, so the samples are mirrored in it.
     signs = [(1,) if low < 0 < high else (1, -1) for low, high in ranges]
     images = [(points * sign) @ np.linalg.inv(root).T for sign in product(*signs)]
-    width = size ** (-1 / (count + 4))
+    width = size ** (-1 / (count + 4)) * (1 if len(images) > 1 else _WIDER)
     ends = np.array([quantile(axis, weights, [_TAIL, 1 - _TAIL]) for axis in images[0].T])
     ends += [-4 * width, 4 * width]
     steps = np.ptp(ends, axis=1) / _BINS[count]
-    masses = [np.histogramdd(each, _BINS[count], ends, weights=weights)[0] for each in images]
-    smooth = ndimage.gaussian_filter(sum(masses), width / steps, mode="constant")
-    at_gr = ndimage.map_coordinates(smooth, (-ends[:, 0] / steps - 0.5)[:, None], order=1)[0]
+    box = [(low, high) for low, high in ends]
+    masses = [np.histogramdd(each, _BINS[count], box, weights=weights)[0] for each in images]
+
+    def smoothed(width: float) -> tuple[Array, float]:
+        density = ndimage.gaussian_filter(sum(masses), width / steps, mode="constant")
+        place = (-ends[:, 0] / steps - 0.5)[:, None]
+        return density, float(ndimage.map_coordinates(density, place, order=1)[0])
+
+    smooth, at_gr = smoothed(width)
+    if len(images) > 1 and at_gr > 0:  # a slope at the edge biases it in proportion to the width
+        at_gr *= at_gr / smoothed(2 * width)[1]
     if (null := deviations[0][0].ln_null) and abs(nearest[0]) > width * root[0, 0]:
         # The prior stops short of GR, whose own evidence gives the likelihood there.
         at_gr = np.exp(min(null.value - ln_sum(ln_weights) + np.log(steps[0] * root[0, 0]), 0))
