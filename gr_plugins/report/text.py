@@ -7,16 +7,7 @@ from typing import Any
 from ..results.deviation import Bound
 from ..results.stored import Hypothesis
 from ..theories.dispersion import PLANCK_TIMES_C
-
-
-def verdict(ln_bayes_factor: float, alternative: str) -> str:
-    """A clause for ln B of the alternative over GR, with steps at 1, 3 and 5."""
-    size = abs(ln_bayes_factor)
-    if size < 1:
-        return f"the data favour neither GR nor {alternative}"
-    degree = "mildly" if size < 3 else "strongly" if size < 5 else "very strongly"
-    pair = (alternative, "GR") if ln_bayes_factor > 0 else ("GR", alternative)
-    return f"the data {degree} favour {' over '.join(pair)}"
+from .verdicts import percent
 
 
 def in_other_units(parameter: str, limit: float | None) -> str:
@@ -57,16 +48,43 @@ def joined(paragraphs: Iterable[Sequence[str]]) -> str:
 
 def summary(hypothesis: Hypothesis, level: float, prior: Any = None) -> dict[str, Any]:
     """For JSON."""
-    data: dict[str, Any] = {
-        "ln_bayes_factor_vs_noise": asdict(hypothesis.ln_bayes_factor_vs_noise(prior))
-    }
+    data: dict[str, Any] = {}
+    if found := hypothesis.verdict(prior):
+        details = asdict(found)
+        data = {"verdict": details.pop("kind"), "follow_up": details}
+        data["gr_quantile"] = hypothesis.gr_quantile(prior)
+    data["ln_bayes_factor_vs_noise"] = asdict(hypothesis.ln_bayes_factor_vs_noise(prior))
     if hypothesis.gr_against_noise is not None:
         data["ln_bayes_factor_vs_gr"] = asdict(hypothesis.ln_bayes_factor_vs_gr(prior))
+    if prior is None and (background := hypothesis.record.get("background")):
+        data |= {"p_value": background["p_value"], "background": background}
     data["bounds"] = [asdict(bound) for bound in hypothesis.bounds(level, prior)]
     data["invalid_share"] = hypothesis.invalid_share
     return data | {
         key: hypothesis.record.get(key) for key in ("path", "effective_samples", "check")
     }
+
+
+def p_value_lines(hypotheses: Sequence[Hypothesis]) -> list[str]:
+    """Of the consistency tests and the backgrounds."""
+
+    def line(name: str, summary: str, p_value: float | None, quantile: float | None) -> str:
+        figure = f"GR quantile {percent(quantile)}: " * (quantile is not None)
+        return f"{name}: {f'p = {p_value:.2g}: ' if p_value else figure}{summary.rstrip('.')}."
+
+    lines = []
+    for hypothesis in hypotheses:
+        for name, found in hypothesis.record.get("tests", {}).items():
+            lines.append(
+                line(f"Test, {name}", *map(found.get, ("summary", "p_value", "gr_quantile")))
+            )
+        if found := hypothesis.record.get("background"):
+            summary = f"{found['as_high']} of {found['analysed']} GR signals have as high a ln B"
+            summary += f", and {found['failed']} more were refused or failed" * bool(
+                found["failed"]
+            )
+            lines.append(line(f"Background, {hypothesis.theory}", summary, found["p_value"], None))
+    return lines
 
 
 def evidence_lines(hypotheses: Sequence[Hypothesis], prior: Any = None) -> list[str]:
@@ -101,13 +119,23 @@ def method_line(hypothesis: Hypothesis) -> str:
 
 def theory_rows(hypotheses: Sequence[Hypothesis], level: float) -> list[tuple[str, ...]]:
     """A header, and a row for each sampled deviation of each theory."""
-    percent = f"{100 * level:g}%"
+    interval = f"{100 * level:g}% interval"
     rows: list[tuple[str, ...]] = [
-        ("Theory", "ln B against GR", "Parameter", "Median", f"{percent} interval", "Prior")
+        (
+            "Theory",
+            "Verdict",
+            "ln B against GR",
+            "GR quantile",
+            "Parameter",
+            "Median",
+            interval,
+            "Prior",
+        )
     ]
     for hypothesis in hypotheses:
         factor = hypothesis.gr_against_noise and hypothesis.ln_bayes_factor_vs_gr()
-        start = hypothesis.theory, str(factor or "")
+        kind = found.kind if (found := hypothesis.verdict()) else ""
+        start = hypothesis.theory, kind, str(factor or ""), percent(hypothesis.gr_quantile())
         rows += [(*start, "", "", "", "")] * (not hypothesis.deviations)
         for bound in hypothesis.bounds(level):
             name = bound.parameter + f" / {bound.unit}" * bool(bound.unit)

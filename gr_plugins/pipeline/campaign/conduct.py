@@ -17,11 +17,12 @@ from threadpoolctl import threadpool_limits
 from ...combine import Combination, combine
 from ...combine import Event as Samples
 from ...combine.catalogue import some
+from ...consistency import tests_named
 from ...errors import InputError, blaming
 from ...files import locked, read_settings, write_text
 from ...priors import as_prior
 from ...report.campaign_cautions import cautioned_events, cautions_of, results_by_versions
-from ...report.campaign_page import Combined, conclusion, report_files, write_campaign_page
+from ...report.campaign_page import Combined, alarms, conclusion, report_files, write_campaign_page
 from ...report.catalogue_page import bound_table, catalogue_sections, left_out
 from ...report.combination_page import remove_combination
 from ...report.text import aligned
@@ -85,6 +86,7 @@ class Campaign:
             "cautions": list(self.cautions),
             "events_with_cautions": cautioned_events(self.table),
             "conclusion": conclusion(self.table, self.combined),
+            "alarms": alarms(self.table).to_dict("records"),
             "failures": self.failures,
             "left_out": [
                 {"event": event, "theories": theories, "reason": reason}
@@ -111,13 +113,15 @@ class Campaign:
             f"{event} is left out{f' of {some(theories)}' * (GR not in theories)}, as {why}."
             for event, theories, why in left_out(self.table)
         ]
-        if len(absent) > _MOST_LISTED:
-            absent[_MOST_LISTED:] = [f"The page lists {len(absent) - _MOST_LISTED} more."]
+        raised = [f"In {event}, {why}." for event, _, why in alarms(self.table).to_numpy()]
+        for lines in (lines for lines in (raised, absent) if len(lines) > _MOST_LISTED):
+            lines[_MOST_LISTED:] = [f"The page lists {len(lines) - _MOST_LISTED} more."]
         bounds = bound_table(_made(self.combined) if "set_up" in self.table else [])
         paragraphs = [
             [f"Caution: {caution}" for caution in self.cautions],
             [conclusion(self.table, self.combined)],
             aligned([bounds.headers, *bounds.rows]) * (len(bounds.rows) > 1),
+            raised,
             absent,
             [*failures, *(f"Note: {note}" for note in _notes(self.combined))],
             [f"Wrote {path}" for path in self.files],
@@ -144,6 +148,8 @@ def _read(ini: str | Path, **options: Any) -> Settings:
         if not all(isinstance(name, str) for name in names):
             raise InputError("workers find theories by name. Install yours as a plugin.")
         options["theories"] = ", ".join(names)
+    if tests := options.get("tests"):
+        options["tests"] = ", ".join(tests_named(tests))
     path = Path(ini)
     if names_a_catalogue(str(ini)):
         path, text, options["catalogue"] = Path(path.name), "[campaign]", str(ini)
@@ -152,6 +158,7 @@ def _read(ini: str | Path, **options: Any) -> Settings:
         text = read_settings(ini)
     with blaming(ini):
         settings = parse_settings(path, text, options)
+        tests_named(settings.options.tests)
         as_prior(settings.options.combined_prior)
     return settings
 
@@ -161,6 +168,7 @@ def campaign(
     *,
     outdir: str | Path | None = None,
     theories: Sequence[str] | None = None,
+    tests: Sequence[str] | None = None,
     data: str | Path | None = None,
     approximant: str | None = None,
     maximum_far: float | None = None,
@@ -172,6 +180,7 @@ def campaign(
     workers: int | None = None,
     scheduler: str | None = None,
     without_failed: bool = False,
+    follow_up: bool = True,
     progress: bool = True,
 ) -> Campaign:
     """Run the events of a campaign that have not finished, combine them and write the report.
@@ -181,11 +190,18 @@ def campaign(
     ``if __name__ == "__main__":``.
     """
     given = {
-        **{"theories": theories, "data": data, "approximant": approximant},
+        **{"theories": theories, "tests": tests, "data": data, "approximant": approximant},
         **{"maximum_far": maximum_far, "minimum_detectors": minimum_detectors},
         "minimum_inspiral_snr": minimum_inspiral_snr,
     }
-    settings = _read(ini, seed=seed, draws=draws, repeats=repeats, **given)
+    settings = _read(
+        ini,
+        seed=seed,
+        draws=draws,
+        repeats=repeats,
+        follow_up=None if follow_up else False,
+        **given,
+    )
     outdir = Path(outdir or settings.options.outdir or settings.label)
     with nullcontext() if names_a_catalogue(str(ini)) else blaming(ini), quiet_bilby():
         cluster = Cluster(settings.cluster, workers, scheduler)
@@ -343,8 +359,11 @@ def _command(ini: str | Path, settings: Settings, given: dict[str, Any]) -> str:
     words = ["gr-plugins", "campaign", str(ini)]
     for key in (*(key for key, value in given.items() if value is not None), *_NUMBERS):
         if (value := getattr(settings.options, key)) is not None:
-            words += [f"--{plain_key(key)}", ",".join(value) if key == "theories" else str(value)]
-    return shlex.join(words)
+            words += [
+                f"--{plain_key(key)}",
+                ",".join(value) if isinstance(value, list) else str(value),
+            ]
+    return shlex.join(words + ["--no-follow-up"] * (not settings.options.follow_up))
 
 
 def _report(
