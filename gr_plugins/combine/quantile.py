@@ -12,10 +12,9 @@ import numpy as np
 from scipy.special import chdtr
 
 from ..arrays import Array
+from ..results.verdict import REGION
 
 REDRAWS = 1000
-HIGHEST_QUANTILE = 0.99
-"""Above this, GR's quantile is an alarm."""
 _TIE = 1e-6  # in ln density, so that rounding does not lift a flat posterior above GR
 
 
@@ -33,16 +32,12 @@ class Bootstrap:
     @classmethod
     def of(cls, quantiles: Array) -> Bootstrap:
         median, lower, upper = map(float, np.quantile(quantiles, [0.5, 0.05, 0.95]))
-        above = float(np.mean(quantiles > HIGHEST_QUANTILE))
+        above = float(np.mean(quantiles > REGION))
         return cls(float(quantiles.mean()), median, lower, upper, above, len(quantiles))
 
 
 def quantile_json(quantile: float | None, bootstrap: Bootstrap | None) -> dict[str, Any]:
     return {"gr_quantile": quantile, "bootstrap": bootstrap and asdict(bootstrap)}
-
-
-def percent(quantile: float) -> str:
-    return "> 99.9%" if quantile > 0.999 else f"{quantile:.1%}"
 
 
 def redraws(events: int, seed: int) -> Array | None:

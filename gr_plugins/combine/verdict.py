@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..results.verdict import ALARM, REGION, is_alarm, percent
 from .catalogue import some
 from .figures import BayesFactor
-from .quantile import HIGHEST_QUANTILE, percent
 
-HIGHEST_LN_B = 3
 _MOST_SUSPECTS = 3
 
 
@@ -42,11 +41,11 @@ class Comparison:
 
     @property
     def favoured(self) -> bool:
-        return self.factor.kind != "upper limit" and (self.factor.value or 0) > HIGHEST_LN_B
+        return self.factor.kind != "upper limit" and (self.factor.value or 0) > ALARM
 
     @property
     def outside(self) -> bool:
-        return (self.quantile or 0) > HIGHEST_QUANTILE
+        return (self.quantile or 0) > REGION
 
     @property
     def alarm(self) -> bool:
@@ -55,13 +54,13 @@ class Comparison:
     @property
     def decides(self) -> bool:
         """A limit does so only if it points away from the threshold."""
-        below = self.factor.kind == "upper limit" and (self.factor.value or 0) <= HIGHEST_LN_B
+        below = self.factor.kind == "upper limit" and (self.factor.value or 0) <= ALARM
         return self.alarm or below or self.factor.kind == "estimate" or self.quantile is not None
 
     def stays_without(self, event: str) -> bool:
         without = self.events.get(event, {}).get("without", {})
         ln_b, quantile = (without.get(key) or 0 for key in ("ln_bayes_factor_vs_gr", "gr_quantile"))
-        return ln_b > HIGHEST_LN_B or quantile > HIGHEST_QUANTILE
+        return is_alarm(ln_b, quantile)
 
     @property
     def figures(self) -> str:
@@ -107,21 +106,20 @@ def judge(
     if not leading.alarm:
         return Verdict("gr", f"the data are consistent with GR ({leading})")
     start = f"an alarm ({leading}) rests on one event"
-    if len(suspects) == 1:
-        return Verdict("explained", f"{start}, {suspects[0]}, the only one", (suspects[0],))
     left = [name for name in suspects if not any(c.stays_without(name) for c in comparisons)]
-    for name in left[:_MOST_SUSPECTS]:
+    for name in left[:_MOST_SUSPECTS] if len(suspects) > 1 else ():
         if (rest := _leading(without(name))) and not rest.alarm:
             reason = f"{start}, {name}: without it the data are consistent with GR ({rest})"
             return Verdict("explained", reason, (name,))
     finding = (
         f"the data favour {leading.alternative} over GR ({leading.figures})"
         if leading.favoured
-        else f"GR lies outside the {HIGHEST_QUANTILE:.0%} region ({leading})"
+        else f"GR lies outside the {REGION:.0%} region ({leading})"
         if leading.outside
         else f"the samples cannot clear GR ({leading})"
     )
-    return Verdict("unexplained", f"{finding}, and no one event accounts for it")
+    rest = "no one event accounts for it" if len(suspects) > 1 else "no other event can confirm it"
+    return Verdict("unexplained", f"{finding}, and {rest}")
 
 
 def judge_with_explained(

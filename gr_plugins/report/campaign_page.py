@@ -85,18 +85,13 @@ def alarms(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _catalogue_conclusion(made: list[Combination], count: str, absent: int) -> str:
-    """The bound comes first: the graviton's, if it was tested, and any that favours a deviation."""
-
-    def favoured(each: Combination) -> bool:
-        methods = each.common, each.hierarchical, each.independent
-        factors = [method.ln_bayes_factor for method in methods if method]
-        return any((f.value or 0) > 3 and f.kind != "upper limit" for f in factors)
-
+    """The bound comes first: the graviton's, if it was tested, and any with an alarm."""
     first = next((each for each in made if each.parameter.name == "lambda_g"), made[0])
-    leading = [first, *(each for each in made if favoured(each) and each is not first)]
+    alarmed = (each for each in made if each.verdict.kind in ("explained", "unexplained"))
+    leading = [first, *(each for each in alarmed if each is not first)]
     sentences = [combination_page.conclusion(each) for each in leading]
     if len(made) > len(leading):
-        sentences.append(f"no other of the {len(made)} tests has ln B above 3 against GR.")
+        sentences.append(f"no other of the {len(made)} combined tests raises an alarm.")
     sentences.append(
         count + f", and {absent:,} {'was' if absent == 1 else 'were'} left out" * bool(absent) + "."
     )

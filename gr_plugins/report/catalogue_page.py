@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..combine import Combination
+from ..results.verdict import percent
 from .catalogue_plots import bounds_picture, violins_picture
 from .combination_text import limit_line
 from .page import Section, Table
@@ -33,8 +34,12 @@ def bound_table(combinations: Iterable[tuple[str, Combination]]) -> Table:
                 f"{interval.median:.3g} ({interval.lower:.3g} to {interval.upper:.3g}{unit} at 90%)"
             )
         count, factor = len(combination.catalogue.names), str(shared.ln_bayes_factor)
-        rows.append((theory, str(count), bound or shared.reason, factor, combination.prior))
-    return Table(("Theory", "Events", "Shared value", "ln B against GR", "Prior"), rows)
+        figures = factor, percent(shared.gr_quantile), combination.verdict.kind
+        rows.append((theory, str(count), bound or shared.reason, *figures, combination.prior))
+    return Table(
+        ("Theory", "Events", "Shared value", "ln B against GR", "GR quantile", "Verdict", "Prior"),
+        rows,
+    )
 
 
 def catalogue_sections(

@@ -7,8 +7,8 @@ from rich.console import Group
 
 from ..combine import JointCombination
 from ..combine.catalogue import some
-from ..combine.quantile import percent
 from ..results.deviation import not_bounded
+from ..results.verdict import percent
 from .combination_text import counted, interval_text, printed
 from .page import Section, Table
 

@@ -11,8 +11,8 @@ from rich.text import Text
 from ..combine import Combination
 from ..combine.catalogue import some
 from ..combine.figures import Interval
-from ..combine.quantile import percent
 from ..results.deviation import not_bounded
+from ..results.verdict import percent
 from .page import Table
 from .text import in_other_units
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..results.deviation import Bound
 from ..results.stored import Hypothesis
+from ..results.verdict import percent
 from ..theories.dispersion import PLANCK_TIMES_C
-from .verdicts import percent
 
 
 def in_other_units(parameter: str, limit: float | None) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..results.stored import Hypothesis
-from ..results.verdict import ALARM
+from ..results.verdict import ALARM, percent
 
 _CAUSES = {
     "trials": "the number of theories tried",
@@ -13,12 +13,6 @@ _CAUSES = {
     "glitch": "a glitch",
     "noise": "the noise model",
 }
-
-
-def percent(quantile: float | None) -> str:
-    if quantile is None:
-        return ""
-    return "above 99.9%" if quantile > 0.999 else f"{quantile:.{int(quantile > 0.9)}%}"
 
 
 def clause(hypothesis: Hypothesis, prior: Any = None) -> str:

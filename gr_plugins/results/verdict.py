@@ -16,6 +16,12 @@ def is_alarm(ln_bayes_factor: float | None, quantile: float | None, trials: int 
     return favoured or (quantile or 0) ** trials > REGION
 
 
+def percent(quantile: float | None) -> str:
+    if quantile is None:
+        return ""
+    return "> 99.9%" if quantile > 0.999 else f"{quantile:.1%}"
+
+
 @dataclass(frozen=True)
 class Verdict:
     kind: Literal["gr", "explained", "unexplained"]
