@@ -49,7 +49,7 @@ class Excess:
     @property
     def is_ambiguous(self) -> bool:
         """Whether there is one, and no other detector is sensitive enough to confirm it."""
-        return bool(self.glitch.wavelets) and self.expected < _TELLING
+        return bool(self.glitch.wavelets) and bool(self.expected < _TELLING)
 
     @property
     def is_shared(self) -> bool:

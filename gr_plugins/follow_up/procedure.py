@@ -100,7 +100,9 @@ class _Alarm:
             Check("glitch", "a glitch", self._subtraction),
             Check("glitch", "agreement across the data", self._agreement),
         ]
-        alone = len(self.problem.network) == 1 or self._excess.is_ambiguous
+        # If this fails, so does the check of a glitch, which says why.
+        [ambiguous] = unless_it_fails("", lambda: [self._excess.is_ambiguous], bool)
+        alone = len(self.problem.network) == 1 or ambiguous
         yield from glitches * (not alone)
         yield Check("priors", "wider priors", self._priors)
         for adds, name in other_models.other_waveforms(self.event.problem):
