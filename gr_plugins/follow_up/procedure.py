@@ -19,7 +19,7 @@ from ..inference.driver import solved
 from ..problem.prior_checks import copy_priors
 from ..problem.problem import Problem, exact_likelihood
 from ..results.stored import Hypothesis
-from ..results.verdict import Verdict, is_alarm
+from ..results.verdict import Verdict, is_alarm, percent
 from ..sources.parameters import CALIBRATION, free_keys
 from . import other_data, other_models
 from .glitches import Excess, disagreements, glitch_in
@@ -145,7 +145,8 @@ class _Alarm:
         exact = exact_likelihood(changed.network, model, settings, **changed.frames)
         theory = self._sampled(Problem(exact, priors), spare)
         factor, quantile = theory.against_noise - gr.against_noise, theory.gr_quantile()
-        figure = f"ln B is {factor}" + f" and the GR quantile {quantile or 0:.1%}" * bool(quantile)
+        figure = f"ln B is {factor}"
+        figure += f" and the GR quantile {percent(quantile)}" * (quantile is not None)
         if is_alarm(factor.value, quantile, self.event.trials):
             return Outcome("ruled out", figure)
         return Outcome("explains", f"{how}, {figure}")

@@ -32,7 +32,7 @@ class GridBaseline(Baseline):
     def _twin(self, frequency: Array, columns: Columns, settings: Settings) -> Signal:
         """An aligned quadrupole that chirps like this waveform."""
 
-    def _name(self, settings: Settings) -> str:
+    def approximant(self, settings: Settings) -> str:
         return self.name
 
     def is_one_component(self, settings: Settings) -> bool:
@@ -42,7 +42,7 @@ class GridBaseline(Baseline):
         return self.symmetries(settings).on_sequence
 
     def why_not_fast(self, point: Columns, settings: Settings) -> str | None:
-        return self.symmetries(settings).why_not_fast(self._name(settings))
+        return self.symmetries(settings).why_not_fast(self.approximant(settings))
 
     def modes(self, settings: Settings, *, by_ell: bool = False) -> Modes:
         return {(max(m, 2), m): {} for m in self.symmetries(settings).orders or (2,)}
@@ -55,7 +55,7 @@ class GridBaseline(Baseline):
         if not found.splits_exactly or (len(found.orders) > 1 and _tells_ell_apart(theory)):
             raise InputError(
                 f"{theory.name} changes each mode differently, and those of "
-                f"{self._name(settings)} cannot be told apart. Use IMRPhenomXHM or XPHM."
+                f"{self.approximant(settings)} cannot be told apart. Use IMRPhenomXHM or XPHM."
             )
 
     def by_mode(
