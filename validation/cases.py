@@ -37,7 +37,8 @@ def main(cases):
         with tempfile.TemporaryDirectory() as outdir:
             ini = Path(cases) / case / "analysis.ini"
             runs = [
-                gr_plugins.run(ini, outdir=outdir, seed=s, progress=False) for s in range(SEEDS)
+                gr_plugins.run(ini, outdir=outdir, seed=s, progress=False, follow_up=False)
+                for s in range(SEEDS)
             ]
         for index, reference in enumerate(evidences):
             estimates = [run.hypotheses[index].against_noise for run in runs]
