@@ -71,7 +71,7 @@ def test_a_slight_rise_to_the_priors_end_is_no_alarm():
     ("means", "kind", "words"),
     [
         ([0] * 10, "gr", "consistent with GR (for one shared x, GR quantile 0.0%, ln B = -3.23"),
-        ([7], "unexplained", "no other event can confirm it"),
+        ([7], "unexplained", "favour one shared x over GR"),
         ([0, 0.5, 7, -0.5], "explained", "rests on one event, event 3: without it"),
         ([2] * 10, "unexplained", "favour one shared x over GR"),
         ([-4, 4] * 5, "unexplained", "favour a population of x over GR"),

@@ -118,8 +118,8 @@ def judge(
         if leading.outside
         else f"the samples cannot clear GR ({leading})"
     )
-    rest = "no one event accounts for it" if len(suspects) > 1 else "no other event can confirm it"
-    return Verdict("unexplained", f"{finding}, and {rest}")
+    end = "no one event accounts for it" if len(suspects) > 1 else "no other event can confirm it"
+    return Verdict("unexplained", f"{finding}, and {end}")
 
 
 def judge_with_explained(
