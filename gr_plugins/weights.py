@@ -69,6 +69,13 @@ def thinned(ln_weights: Array, size: int, rng: np.random.Generator) -> tuple[Arr
     return indices, counts / size
 
 
+def moments(x: Array, weights: Array) -> tuple[Array, Array]:
+    """The mean and covariance of the rows."""
+    weights = weights / weights.sum()
+    mean = weights @ x
+    return mean, (x - mean).T * weights @ (x - mean)
+
+
 def quantile(values: Array, weights: Array, levels: Values) -> Values:
     order = np.argsort(values)
     order = order[weights[order] > 0]

@@ -22,7 +22,7 @@ from .independent import Independent, independent
 from .inputs import Entry, as_events, combined_prior, measure_all, read_entries
 from .population import Population, gaussian_population
 from .quantile import redraws
-from .verdict import NO_VERDICT, Comparison, Verdict, explained_events, judge, judge_with_explained
+from .verdict import NO_VERDICT, Comparison, Verdict, explained_events, judge
 
 FORMAT_VERSION = 1
 METHODS = ("dirichlet", "common", "independent", "hierarchical", "reinterpretation")
@@ -165,13 +165,11 @@ class _Plan:
             kept = [event for event in events if event.name != name]
             return self._fitted(kept, (), self.methods - {"dirichlet"}, None).comparisons
 
-        def own() -> Verdict:
-            catalogue = result.catalogue
-            order = np.argsort(catalogue.ln_null - catalogue.ln_likelihood.max(axis=1))
-            return judge(result.comparisons, catalogue.names[order].tolist(), without)
-
-        verdict = judge_with_explained(
-            result.comparisons, own, explained, rest.verdict if rest else None
+        catalogue = result.catalogue
+        order = np.argsort(catalogue.ln_null - catalogue.ln_likelihood.max(axis=1))
+        suspects = catalogue.names[order].tolist()
+        verdict = judge(
+            result.comparisons, suspects, without, explained, rest.verdict if rest else None
         )
         return replace(result, verdict=verdict, explained=explained, without_explained=rest)
 

@@ -9,9 +9,10 @@ import numpy as np
 from ..arrays import Array
 from ..priors import ln_prob
 from ..results.deviation import not_bounded
+from ..results.quantile import likelihood_ratio_cap
 from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, interval_json, value_points
-from .quantile import Bootstrap, bootstrap, likelihood_ratio_cap, quantile_json, share_above_on_line
+from .quantile import Bootstrap, bootstrap, quantile_json, share_above_on_line
 
 
 @dataclass(frozen=True)

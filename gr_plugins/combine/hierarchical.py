@@ -13,11 +13,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..arrays import Array
+from ..results.quantile import likelihood_ratio_cap
 from ..weights import ln_sum, normalised
 from .catalogue import Catalogue
 from .figures import BayesFactor, Interval, histogram_quantiles, interval_json
 from .population import Population, PopulationGrid, gaussian_cdf
-from .quantile import Bootstrap, bootstrap, likelihood_ratio_cap, quantile_json, share_above
+from .quantile import Bootstrap, bootstrap, quantile_json, share_above
 
 _PIECE = 2048
 

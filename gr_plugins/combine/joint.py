@@ -15,7 +15,7 @@ from .folders import expanded
 from .joint_fit import JointFit, Range
 from .joint_inputs import JointEvent, JointReader, by_parameter
 from .multivariate import Likelihood, joint_common, joint_hierarchical
-from .verdict import Comparison, Verdict, explained_events, judge, judge_with_explained
+from .verdict import Comparison, Verdict, explained_events, judge
 
 MOST_DIMENSIONS = {"common": 6, "hierarchical": 4}
 
@@ -165,6 +165,11 @@ def _comparisons(fits: Fits) -> list[Comparison]:
     return [Comparison(f.alternative, f.ln_bayes_factor, f.gr_quantile) for f in fits.values()]
 
 
+def furthest_first(names: Sequence[str], fits: Fits) -> list[str]:
+    """The events, by how far they lie from GR."""
+    return sorted(names, key=lambda name: -max(fit.shares[name] for fit in fits.values()))
+
+
 def judged(
     parameters: tuple[Parameter, ...],
     events: Sequence[JointEvent],
@@ -179,11 +184,8 @@ def judged(
     def without(left_out: str) -> list[Comparison]:
         return _comparisons(fit([name for name in names if name != left_out]))
 
-    def own() -> Verdict:
-        suspects = sorted(names, key=lambda name: -max(f.shares[name] for f in fits.values()))
-        return judge(_comparisons(fits), suspects, without)
-
-    verdict = judge_with_explained(
-        _comparisons(fits), own, explained, rest.verdict if rest else None
+    suspects = furthest_first(names, fits)
+    verdict = judge(
+        _comparisons(fits), suspects, without, explained, rest.verdict if rest else None
     )
     return JointCombination(parameters, names, fits, verdict, (), explained, rest)

@@ -11,10 +11,9 @@ from scipy.special import ndtr
 from ..arrays import Array
 from ..priors import describe, ln_prob, support
 from ..results.deviation import BINS, open_ends
-from ..weights import normalised, quantile, resample
+from ..weights import moments, normalised, quantile, resample
 from .figures import BayesFactor, Interval, interval_json, spread
 from .importance import Draws
-from .mixture import moments
 
 _PARTS = 10
 _LEVELS = np.array([0.5, 0.05, 0.95, 0.9])

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 from scipy.stats import qmc
 
 from ..arrays import Array
-from ..weights import ln_sum
+from ..weights import ln_sum, moments
 
 type Box = tuple[Array, Array]
 
@@ -33,13 +33,6 @@ def ln_normal(offsets: Array, covariances: Array) -> Array:
         rows.append([*row, scale])
         total = total - whitened[-1] ** 2 / 2 - (np.log(scale) + _LN_ROOT_2PI)
     return total
-
-
-def moments(x: Array, weights: Array) -> tuple[Array, Array]:
-    """The mean and covariance of the rows."""
-    weights = weights / weights.sum()
-    mean = weights @ x
-    return mean, (x - mean).T * weights @ (x - mean)
 
 
 @dataclass(frozen=True)

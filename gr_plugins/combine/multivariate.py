@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtr
 
 from ..arrays import Array
+from ..results.quantile import likelihood_ratio_cap
 from ..weights import ln_sum, thinned
 from .catalogue import some
 from .figures import BayesFactor, spread
@@ -20,7 +21,7 @@ from .importance import Draws, explore
 from .joint_fit import JointFit, Range, from_normals, summarised
 from .joint_inputs import JointEvent
 from .mixture import Fitter, Mixture, ln_normal
-from .quantile import likelihood_ratio_cap, share_above
+from .quantile import share_above
 
 LKJ_SHAPE = 2
 _REPLICATES = 12

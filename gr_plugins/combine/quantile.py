@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtr
 
 from ..arrays import Array
 from ..results.verdict import REGION
@@ -79,11 +78,3 @@ def share_above(ln_density: Array, ln_volumes: Array) -> Array:
     """For densities over GR's at points that each stand for a volume."""
     masses = _relative(ln_density + ln_volumes.astype(ln_density.dtype))
     return np.minimum(np.sum(masses * (ln_density > _TIE), axis=-1) / masses.sum(axis=-1), 1)
-
-
-def likelihood_ratio_cap(ln_ratio: Array, dimensions: int) -> Array:
-    """Where only the prior ends a posterior, a slight rise above L(GR) can hold all its mass.
-
-    The quantile is then no more than a Gaussian with the same peak would have.
-    """
-    return chdtr(dimensions, 2 * np.maximum(ln_ratio.max(axis=-1), 0).astype(float))

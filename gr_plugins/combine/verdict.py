@@ -91,7 +91,7 @@ def _leading(comparisons: Sequence[Comparison]) -> Comparison | None:
     return max(deciding, key=lambda each: (each.favoured, each.outside, each.alarm), default=None)
 
 
-def judge(
+def _judge_alike(
     comparisons: Sequence[Comparison],
     suspects: Sequence[str],
     without: Callable[[str], Sequence[Comparison]],
@@ -122,27 +122,28 @@ def judge(
     return Verdict("unexplained", f"{finding}, and {end}")
 
 
-def judge_with_explained(
+def judge(
     comparisons: Sequence[Comparison],
-    own: Callable[[], Verdict],
+    suspects: Sequence[str],
+    without: Callable[[str], Sequence[Comparison]],
     explained: Mapping[str, str],
     rest: Verdict | None,
 ) -> Verdict:
-    """`own` judges all the events alike. `rest` is the verdict without the explained ones."""
+    """`rest` is the verdict without the explained ones."""
     if not explained:
-        return own()
+        return _judge_alike(comparisons, suspects, without)
     one, leading = len(explained) == 1, _leading(comparisons)
     listed = some([f"{name} ({cause})" for name, cause in explained.items()])
     start = f"{listed} {'has an explained alarm' if one else 'have explained alarms'}"
     them = "it" if one else "them"
-    without = f"without {them}, {rest.reason}" if rest else "there is no other event"
+    others = f"without {them}, {rest.reason}" if rest else "there is no other event"
     if leading and leading.alarm and not (rest and rest.kind == "unexplained"):
-        reason = f"{start}, on which the combined alarm ({leading}) rests; {without}"
+        reason = f"{start}, on which the combined alarm ({leading}) rests; {others}"
         rests_on = (*explained, *(rest.rests_on if rest else ()))
         return Verdict("explained", reason, rests_on)
     if leading and leading.alarm:
-        return Verdict("unexplained", f"{start}; even {without}")
-    verdict = own()
+        return Verdict("unexplained", f"{start}; even {others}")
+    verdict = _judge_alike(comparisons, suspects, without)
     if rest and rest.kind == "unexplained":  # the events that are trusted decide
-        return Verdict("unexplained", f"{start}; {without}")
-    return Verdict(verdict.kind, f"{start}; with {them}, {verdict.reason}; {without}")
+        return Verdict("unexplained", f"{start}; {others}")
+    return Verdict(verdict.kind, f"{start}; with {them}, {verdict.reason}; {others}")

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError, blaming, suggestion
 from ..priors import as_prior
+from ..results.quantile import likelihood_ratio_cap
 from ..theories import Parameter
 from ..weights import ln_sum, quantile, resample
 from .catalogue import some
@@ -20,7 +21,7 @@ from .joint_fit import JointFit, Range, from_normals, summarised
 from .joint_inputs import JointReader
 from .mixture import Mixture
 from .multivariate import why_not_gr
-from .quantile import likelihood_ratio_cap, share_above
+from .quantile import share_above
 from .selection import MASS_PRIORS, REDSHIFT_PRIORS, SPIN_PRIORS, SelectedLikelihood, SourceEvent
 from .source_samples import COLUMNS, Injections, ln_source_prior, read_injections, source_columns
 

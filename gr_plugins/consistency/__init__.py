@@ -28,8 +28,9 @@ type Test = Callable[[Problem, Hypothesis, Infer], Finding]
 
 
 def tests_named(names: str | Iterable[str] | None) -> dict[str, Test]:
+    if not (names := [names] if isinstance(names, str) else list(names or ())):
+        return {}  # the search reads every installed package
     known = entry_points(group=GROUP)
-    names = [names] if isinstance(names, str) else list(names or ())
     for name in (name for name in names if name not in known.names):
         raise InputError(f"there is no test {name}. {suggestion(name, known.names)}")
     return {name: known[name].load() for name in names}

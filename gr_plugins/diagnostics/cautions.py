@@ -45,6 +45,11 @@ def failed_checks(problems: Sequence[Problem], hypotheses: Sequence[Hypothesis])
     return [doubt for doubt in doubts if doubt.text]
 
 
+def refusals(doubts: Sequence[Doubt], accepted: bool) -> list[Doubt]:
+    """Those that reject the results, unless the user has `accepted` them."""
+    return [doubt for doubt in doubts if doubt.refuses and not accepted]
+
+
 def refuse(doubts: Sequence[Doubt], remedy: str, set_aside: Callable[[], object]) -> None:
     """If any of them calls for it. `set_aside` saves the results, and says where."""
     for doubt in doubts:

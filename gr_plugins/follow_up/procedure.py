@@ -60,10 +60,8 @@ class FollowUp:
     runs: dict[object, Hypothesis] = field(default_factory=dict)
 
     def verdict(self, problem: Problem, theory: Hypothesis) -> Verdict:
-        factor = (theory.against_noise - self.gr.against_noise).value
-        if not is_alarm(factor, quantile := theory.gr_quantile()):
-            return Verdict("gr")
-        if not is_alarm(factor, quantile, self.trials):
+        """Of a theory that has raised an alarm."""
+        if not is_alarm(theory.ln_bayes_factor_vs_gr().value, theory.gr_quantile(), self.trials):
             return Verdict("explained", "trials", f"among {self.trials} theories, chance gives one")
         found: dict[str, list[str]] = {"ruled out": [], "not tried": []}
         for check in _Alarm(self, problem, theory, time.monotonic() + MOST_SECONDS).checks():

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Columns
 from ..consistency import Finding, Test, tests_named
-from ..diagnostics.cautions import cautions, edges_pressed, failed_checks, refuse
+from ..diagnostics.cautions import cautions, edges_pressed, failed_checks, refusals, refuse
 from ..diagnostics.noise_checks import check_noise_level
 from ..errors import InputError, unless_it_fails
 from ..follow_up import FollowUp
@@ -267,13 +267,14 @@ def execute(
             outputs.write_checked(name, result)
         hypotheses = [hypothesis_of(result) for result in results.values()]
         # The results are saved already, so stopping what follows loses none.
-        refused = not checks.accept_residuals and any(doubt.refuses for doubt in failed)
+        refused = bool(refusals(failed, checks.accept_residuals))
         for name, entries in _further(jobs, hypotheses, checks, refused, display.say):
             extend_record(results[name], **entries)
             outputs.write_checked(name, results[name])
-        hypotheses = [hypothesis_of(result) for result in results.values()]
         analysis = Analysis(label, results, tuple(notes), tuple(text.cautions(hypotheses)))
-        run = Run(label, hypotheses, [job.exact for job in jobs], priors_of(jobs), injection)
+        run = Run(
+            label, analysis.hypotheses, [job.exact for job in jobs], priors_of(jobs), injection
+        )
 
         def set_aside() -> Path | None:
             outputs.write_pages(run, None)

@@ -7,12 +7,11 @@ from rich.console import Group
 
 from ..combine import JointCombination
 from ..combine.catalogue import some
+from ..combine.joint import furthest_first
 from ..results.deviation import not_bounded
 from ..results.verdict import percent
-from .combination_text import counted, interval_text, printed
+from .combination_text import MOST_EVENT_ROWS, counted, interval_text, printed
 from .page import Section, Table
-
-_MOST_EVENT_ROWS = 15
 
 
 def title(combination: JointCombination) -> str:
@@ -30,7 +29,7 @@ def _methods(combination: JointCombination) -> Table:
             f"{name}: {fit.assumption}",
             "\n".join(f"{key} {interval_text(each)}" for key, each in fit.intervals.items()),
             str(fit.ln_bayes_factor),
-            "" if fit.gr_quantile is None else percent(fit.gr_quantile),
+            percent(fit.gr_quantile),
         )
         for name, fit in combination.fits.items()
     ]
@@ -46,11 +45,11 @@ def _without_explained(combination: JointCombination) -> Table | None:
 
 def _events(combination: JointCombination) -> Table:
     fits = combination.fits
-    names = sorted(combination.events, key=lambda n: -max(f.shares[n] for f in fits.values()))
+    names = furthest_first(combination.events, fits)
     rows = [(name, *(f"{f.shares[name]:+.2f}" for f in fits.values())) for name in names]
-    caption = f"The {_MOST_EVENT_ROWS} furthest from GR. combination.json has them all."
+    caption = f"The {MOST_EVENT_ROWS} furthest from GR. combination.json has them all."
     headers = "Event", *(f"Mean ln L over GR's,\n{name}" for name in fits)
-    return Table(headers, rows[:_MOST_EVENT_ROWS], caption * (len(rows) > _MOST_EVENT_ROWS))
+    return Table(headers, rows[:MOST_EVENT_ROWS], caption * (len(rows) > MOST_EVENT_ROWS))
 
 
 def _notes(combination: JointCombination) -> list[str]:

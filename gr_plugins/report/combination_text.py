@@ -16,7 +16,7 @@ from ..results.verdict import percent
 from .page import Table
 from .text import in_other_units
 
-_MOST_EVENT_ROWS = 15
+MOST_EVENT_ROWS = 15
 QUANTILE_HEADER = "GR quantile\n(bootstrap)"
 
 
@@ -146,10 +146,10 @@ def event_table(combination: Combination) -> Table | None:
     headers = [f"ln B added,\n{method}" for method in methods]
     headers = ["Event", *headers, *(["Common value\nwithout it"] * ("common" in methods))]
     rows, caption = [], ""
-    if len(names) > _MOST_EVENT_ROWS:
+    if len(names) > MOST_EVENT_ROWS:
         names.sort(key=lambda name: -abs(adds(next(iter(methods)), name) or 0))
-        caption = f"The {_MOST_EVENT_ROWS} that matter most. combination.json has them all."
-    for name in names[:_MOST_EVENT_ROWS]:
+        caption = f"The {MOST_EVENT_ROWS} that matter most. combination.json has them all."
+    for name in names[:MOST_EVENT_ROWS]:
         cells = ["" if (value := adds(m, name)) is None else f"{value:+.2f}" for m in methods]
         if "common" in methods:
             cells.append(

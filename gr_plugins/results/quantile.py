@@ -14,7 +14,7 @@ from scipy.special import chdtr
 
 from ..arrays import Array
 from ..priors import support
-from ..weights import effective_size, ln_sum, normalised, quantile
+from ..weights import effective_size, ln_sum, moments, normalised, quantile
 from .deviation import DeviationSamples
 
 _BINS = {1: 4096, 2: 160, 3: 56}  # in more dimensions, the posterior is taken to be Gaussian
@@ -57,8 +57,16 @@ def gr_quantile(deviations: Chosen, *, bounded: bool) -> float:
         at_gr = np.exp(min(null.value - ln_sum(ln_weights) + np.log(steps[0] * root[0, 0]), 0))
     share = masses[0][smooth > at_gr].sum() / masses[0].sum()
     if not bounded and at_gr > 0:
-        share = min(share, chdtr(count, 2 * max(np.log(smooth.max() / at_gr), 0)))
+        share = min(share, likelihood_ratio_cap(np.log([smooth.max() / at_gr]), count))
     return float(min(share, 1))
+
+
+def likelihood_ratio_cap(ln_ratio: Array, dimensions: int) -> Array:
+    """Where only the prior ends a posterior, a slight rise above L(GR) can hold all its mass.
+
+    The quantile is then no more than a Gaussian with the same peak would have.
+    """
+    return chdtr(dimensions, 2 * np.maximum(ln_ratio.max(axis=-1), 0).astype(float))
 
 
 def _flat(deviations: Chosen) -> tuple[Array, Array, Array]:
@@ -80,8 +88,7 @@ def _flat(deviations: Chosen) -> tuple[Array, Array, Array]:
 
 def _covariance(points: Array, weights: Array) -> Array:
     """With any variance that long tails have inflated brought down to that of the core."""
-    centred = points - weights @ points
-    covariance = centred.T @ (weights[:, None] * centred)
+    covariance = moments(points, weights)[1]
     cores = [np.ptp(quantile(axis, weights, [0.1, 0.9])) / 2.563 for axis in points.T]
     shrink = np.clip(cores / np.sqrt(np.diag(covariance)), 1e-3, 1)
     return covariance * np.outer(shrink, shrink)

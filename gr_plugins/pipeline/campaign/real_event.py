@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ...diagnostics.cautions import failed_checks
-from ...errors import Doubt, Unusable
+from ...diagnostics.cautions import failed_checks, refusals
+from ...errors import Unusable
 from ...files import write_text
 from ...report.run_page import Run, write_run_page
 from ...results.stored import Hypothesis, read_result
-from ...theories import Theory, get_theory
+from ...theories import get_theory
 from ...theories.registry import GR
 from ..analysis import follow_up_of, priors_of
 from ..events.choice import Choice
@@ -93,12 +93,17 @@ def _attempt(event: Event, set_up: SetUp, selection: Selection) -> list[Row] | N
                 continue
             hypothesis = _result(event, plan, job, gr, done)
             doubts = failed_checks([first, job], [gr, hypothesis])
-            if set_up.revise([hypothesis], [] if event.accept_residuals else doubts):
+            refused = refusals(doubts, event.accept_residuals)
+            if set_up.revise([hypothesis], refused):
                 return None
-            if event.accept_residuals or not any(doubt.refuses for doubt in doubts):
-                hypothesis = with_verdict(event, following, job, hypothesis)
-            rows[theory.name] = _row(event, theory, job, hypothesis, doubts)
-            shown += [(job, hypothesis)] * ("status" not in rows[theory.name])
+            if refused:
+                outputs_of(replace(event, theories=[theory.name])).reject()
+                rows[theory.name] = left_out(theory.name, refused[0].text.partition(". ")[0])
+                continue
+            hypothesis = with_verdict(event, following, job, hypothesis)
+            texts = [doubt.text for doubt in doubts]
+            rows[theory.name] = row_of(hypothesis, job.priors, None, event.level, texts)
+            shown.append((job, hypothesis))
         if event.page:
             jobs, hypotheses = map(list, zip(*shown, strict=True))
             run = Run(event.name, hypotheses, [job.exact for job in jobs], priors_of(jobs), None)
@@ -112,10 +117,3 @@ def _result(
     if (path := result_path(event, job.model.theory_name)) not in done:
         write_hypothesis(event, plan, job, gr)
     return read_result(path)
-
-
-def _row(event: Event, theory: Theory, job: Job, result: Hypothesis, doubts: list[Doubt]) -> Row:
-    for doubt in (doubt for doubt in doubts if doubt.refuses and not event.accept_residuals):
-        outputs_of(replace(event, theories=[theory.name])).reject()
-        return left_out(theory.name, doubt.text.partition(". ")[0])
-    return row_of(result, job.priors, None, event.level, [doubt.text for doubt in doubts])

@@ -18,7 +18,7 @@ from typing import Any
 
 from ...arrays import Columns
 from ...detectors.injection import SNR
-from ...diagnostics.cautions import failed_checks, refuse
+from ...diagnostics.cautions import failed_checks, refusals, refuse
 from ...errors import InputError, explain
 from ...files import locked, write_text
 from ...report.run_page import Run, write_run_page
@@ -200,7 +200,7 @@ def _analyse(event: Event) -> list[Row]:
                 gr = with_tests(event, job, read_result(path))
         run = _run(event, plan)
         failed = failed_checks(jobs, run.hypotheses)
-        if gr and (event.accept_residuals or not any(doubt.refuses for doubt in failed)):
+        if gr and not refusals(failed, event.accept_residuals):
             judged = partial(with_verdict, event, follow_up_of(jobs[0], gr, len(jobs) - 1))
             run = replace(run, hypotheses=list(map(judged, jobs, run.hypotheses, strict=True)))
         if event.page:
