@@ -13,6 +13,7 @@ from strains import strains, write_all
 from test_checks import GR, XAS, analyse, exact_and_row, quiet
 
 import gr_plugins
+from gr_plugins.combine.folders import results_in
 from gr_plugins.consistency.residuals import ln_rarity, residuals
 from gr_plugins.detectors import Segment, inject, observed_network, simulated_network
 from gr_plugins.detectors.beside import white_noise_beside
@@ -153,6 +154,8 @@ def test_a_background_counts_gr_signals_and_resumes(write_ini):
     assert (factors.nunique(), summary["massive_graviton"]["p_value"]) == (2, (1 + higher) / 3)
     assert 0 < summary["tests"]["residuals"]["p_value"] <= 1
     made = {p: p.stat().st_mtime_ns for p in Path("outdir/background").rglob("*_result.hdf5")}
+    assert {path.parent for path in results_in(Path("outdir"))} == {Path("outdir/result")}
+    assert {*results_in(Path("outdir/background"))} == {*made}
     gr_plugins.run("a.ini", background=2, seed=5, **options)
     assert made == {path: path.stat().st_mtime_ns for path in made}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError
 
-_NOT_RESULTS = {"superseded", "checkpoints", "rejected"}
+_NOT_RESULTS = {"superseded", "checkpoints", "rejected", "background"}
 
 
 def expanded(events: Sequence[Any]) -> list[Any]:
