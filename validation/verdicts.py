@@ -23,7 +23,11 @@ import gr_plugins
 from gr_plugins.detectors import Segment, inject, observed_network, simulated_network
 from gr_plugins.diagnostics.best_fit import whitening
 from gr_plugins.files import write_text
+from gr_plugins.follow_up import FollowUp
+from gr_plugins.pipeline.display import quiet_bilby
 from gr_plugins.pipeline.hypothesis import Method
+from gr_plugins.problem.problem import Problem, exact_likelihood
+from gr_plugins.sources import Model
 
 COUNTS = {"priors": 20, "waveform": 20, "glitch": 20, "deviation": 40, "clean": 200}
 TIME, XAS = 1126259642.0, {"waveform_approximant": "IMRPhenomXAS"}
@@ -95,28 +99,33 @@ def case(kind, seed, shared):
     return network, theory, priors | {"luminosity_distance": PowerLaw(2, 20, 10_000)}, when
 
 
+@quiet_bilby()
 def analysed(kind, shared, work, seed):
     if (path := work / f"{kind}_{seed}.json").exists():
         return json.loads(path.read_bytes())
 
-    def run(follow_up):
-        network, theory, priors, when = case(kind, seed, shared)
-        start = time.perf_counter()
-        return gr_plugins.analyse(
-            *(network, f"binary_black_hole.{theory}", priors),
-            **{"trigger_time": when, "waveform_arguments": XAS, "seed": seed, "progress": False},
-            **{"accept_residuals": True, "follow_up": follow_up},
-            method=Method(sampler_settings={"samples": 1000}),
-            tests=["residuals"] * (kind == "clean"),
-        ), time.perf_counter() - start
-
-    analysis, plain = run(False)
-    factor, alarm = analysis.ln_bayes_factor_vs_gr().value, analysis.verdict().kind != "gr"
-    counts = {"clean": True, "deviation": factor > 10}.get(kind, alarm)
-    analysis, whole = run(True) if counts and alarm else (analysis, plain)
-    row = {"seed": seed, "theory": analysis.theory.theory, "ln_b": factor, "counts": counts}
-    row |= {"quantile": analysis.gr_quantile(), "seconds": whole - plain}
-    row |= asdict(analysis.verdict()) | analysis.tests.get("residuals", {})
+    network, theory, priors, when = case(kind, seed, shared)
+    analysis = gr_plugins.analyse(
+        *(network, f"binary_black_hole.{theory}", priors),
+        **{"trigger_time": when, "waveform_arguments": XAS, "seed": seed, "progress": False},
+        **{"accept_residuals": True, "follow_up": False},
+        method=Method(sampler_settings={"samples": 1000}),
+        tests=["residuals"] * (kind == "clean"),
+    )
+    factor, verdict = analysis.ln_bayes_factor_vs_gr().value, analysis.verdict()
+    counts = {"clean": True, "deviation": factor > 10}.get(kind, verdict.kind != "gr")
+    start = time.process_time()
+    if (
+        counts and verdict.kind != "gr"
+    ):  # apart from the run, to spare the signals that do not count
+        gr, tested = (
+            Problem(exact_likelihood(network, Model("binary_black_hole", name), XAS), result.priors)
+            for name, result in analysis.results.items()
+        )
+        verdict = FollowUp(gr, analysis.gr, 1, seed, 1).verdict(tested, analysis.theory)
+    row = {"seed": seed, "theory": theory, "ln_b": factor, "counts": counts}
+    row |= {"quantile": analysis.gr_quantile(), "seconds": time.process_time() - start}
+    row |= asdict(verdict) | analysis.tests.get("residuals", {})
     write_text(path, json.dumps(row))
     return row
 
@@ -140,9 +149,8 @@ def main():
                 rows += [row for row in pool.map(one, seeds) if row["counts"]]
             unexplained = np.mean([row["kind"] == "unexplained" for row in rows])
             longest = max(row["seconds"] for row in rows)
-            line = (
-                f"{kind}: {count} signals, {unexplained:.1%} unexplained, at most {longest:.0f} s"
-            )
+            line = f"{kind}: {count} signals, {unexplained:.1%} unexplained"
+            line += f", followed up in {longest:.0f} CPU-s at most"
             met.append(longest <= 300)
             if kind == "clean":
                 uniform = stats.kstest([row["p_value"] for row in rows], "uniform").pvalue

@@ -25,9 +25,9 @@ from . import other_data, other_models
 from .glitches import Excess, disagreements, glitch_in
 
 MOST_SECONDS = 270.0
-"""For one alarm. A round of sampling that has begun is finished."""
+"""For one alarm, on `FollowUp.clock`. A round of sampling that has begun is finished."""
 _RESERVED = 40.0  # of those, for the checks after the waveforms
-_SAMPLES = 500
+_GR_SAMPLES, _SAMPLES = 200, 300  # GR gives only an evidence, and a theory its quantile too
 _LEAST_RECOVERED = 1 / 3  # of the theory's gain in ln L over GR
 _SAFE_GAIN = 12.0  # in ln L. An alarm that keeps so much stands
 _WAVELET_COST = 12.0  # in ln B, of a wavelet's five parameters
@@ -59,12 +59,16 @@ class FollowUp:
     announce: Callable[[str], None] = lambda message: None
     runs: dict[object, Hypothesis] = field(default_factory=dict)
 
+    def clock(self) -> float:
+        """On one core this is CPU time, so that a busy machine gives the same verdict."""
+        return time.process_time() if self.cpus == 1 else time.monotonic()
+
     def verdict(self, problem: Problem, theory: Hypothesis) -> Verdict:
         """Of a theory that has raised an alarm."""
         if not is_alarm(theory.ln_bayes_factor_vs_gr().value, theory.gr_quantile(), self.trials):
             return Verdict("explained", "trials", f"among {self.trials} theories, chance gives one")
         found: dict[str, list[str]] = {"ruled out": [], "not tried": []}
-        for check in _Alarm(self, problem, theory, time.monotonic() + MOST_SECONDS).checks():
+        for check in _Alarm(self, problem, theory, self.clock() + MOST_SECONDS).checks():
             self.announce(f"{theory.theory}: following up the alarm: {check.name}")
             made = partial(_made, check)
             [(kind, figure)] = unless_it_fails("it", made, partial(Outcome, "not tried"))
@@ -126,13 +130,18 @@ class _Alarm:
     def _masses(self) -> other_models.Range:
         return other_models.chirp_masses(self.event.gr, self.theory)
 
-    def _sampled(self, problem: Problem, spare: float = 0) -> Hypothesis:
+    def _sampled(
+        self, problem: Problem, spare: float = 0, gr: Hypothesis | None = None
+    ) -> Hypothesis:
+        """GR, or the theory, to which `gr` under the same change gives a warm start."""
+        event = self.event
+
         def watch(*_: object) -> None:
-            if time.monotonic() > self.deadline - spare:
+            if event.clock() > self.deadline - spare:
                 raise InputError("it would have taken the follow-up past five minutes")
 
-        event = self.event
-        return solved(problem, samples=_SAMPLES, seed=event.seed, cpus=event.cpus, progress=watch)
+        options = {"seed": event.seed, "cpus": event.cpus, "gr_posterior": gr and gr.posterior}
+        return solved(problem, samples=_SAMPLES if gr else _GR_SAMPLES, progress=watch, **options)
 
     def _again(self, changed: Problem, gr: Hypothesis, how: str, spare: float = 0) -> Outcome:
         """The theory under the same change as this run of GR."""
@@ -141,7 +150,7 @@ class _Alarm:
             priors[key] = self.problem.priors[key]
         settings = changed.exact.waveform_generator.waveform_arguments
         exact = exact_likelihood(changed.network, model, settings, **changed.frames)
-        theory = self._sampled(Problem(exact, priors), spare)
+        theory = self._sampled(Problem(exact, priors), spare, gr)
         factor, quantile = theory.against_noise - gr.against_noise, theory.gr_quantile()
         figure = f"ln B is {factor}"
         figure += f" and the GR quantile {percent(quantile)}" * (quantile is not None)
@@ -155,7 +164,7 @@ class _Alarm:
         gr = self.event.runs[key]
         gain = _fit(gr) - _fit(self.event.gr)
         figure = f"GR gains {gain:.1f} in ln L, where the theory gained {self._gain:.1f}"
-        if gain < _LEAST_RECOVERED * self._gain:
+        if gain < max(_LEAST_RECOVERED * self._gain, self._gain - _SAFE_GAIN):
             return Outcome("ruled out", figure)
         try:
             return self._again(changed, gr, how, spare)

@@ -8,7 +8,6 @@ lies far from GR's posterior is found as before.
 import numpy as np
 import pandas as pd
 
-from ...arrays import Array
 from ...weights import resample
 from .. import tuning
 from ..histogram import Histogram
@@ -36,28 +35,22 @@ def from_gr(
     points, prior = space.from_unit(unit), space.deviation_histogram
     ends = prior.rescale(np.array([1e-3, 1 - 1e-3]))
     points[:, 0] = nearest = np.clip(1e-12 * np.ptp(ends), *ends)  # the density is 0/0 at zero
-    if (
-        likelihood.incoherent_ln_likelihood(points[:64]).max()
-        < peaks.ln_likelihood.max() - tuning.PEAK_DEPTH
-    ):
+    # A precessing signal fits far better than its dominant harmonic does.
+    fits = likelihood.incoherent_ln_likelihood(points[:64]), posterior["log_likelihood"]
+    if max(fit.max() for fit in fits) < peaks.ln_likelihood.max() - tuning.PEAK_DEPTH:
         return None
 
     covariance = search.covariance(points[:64], peaks.snr)
-    coefficients = prior.rescale(rng.random(100 * len(points)))
+    moved = np.tile(points, (max(2, 2 * tuning.WARM_SAMPLES // len(points)), 1))
+    coefficients = prior.rescale(rng.random(50 * len(moved)))
     ln_weights = -((coefficients - nearest) ** 2) / (2 * tuning.WARM_REACH**2 * covariance[0, 0])
-    coefficients = coefficients[resample(ln_weights, 2 * len(points), rng)]
-    moved = np.tile(points, (2, 1))
+    coefficients = coefficients[resample(ln_weights, len(moved), rng)]
     moved += np.outer(coefficients - nearest, covariance[0] / covariance[0, 0])
     moved = moved[likelihood.templates.inside(moved)]
     if len(moved) < tuning.WARM_SAMPLES or np.ptp(moved[:, 0]) == 0:
         return None
-    return _fit(moved, search.fisher(peaks).resolution, rng)
-
-
-def _fit(points: Array, resolution: float, rng: np.random.Generator) -> Density:
-    weights = np.full(len(points), 1 / len(points))
-    histogram = Histogram.fit(points[:, 0], weights, tuning.DEVIATION_CELLS)
-    points[:, 0] += resolution * rng.standard_normal(len(points))
-    return ConditionalMixture(
-        histogram, GaussianMixture.fit(points, weights, tuning.WARM_GAUSSIANS, rng)
-    )
+    weights = np.full(len(moved), 1 / len(moved))
+    histogram = Histogram.fit(moved[:, 0], weights, tuning.DEVIATION_CELLS)
+    moved[:, 0] += search.fisher(peaks).resolution * rng.standard_normal(len(moved))
+    count = int(np.clip(len(points) // (4 * space.dimension), 1, tuning.WARM_GAUSSIANS))
+    return ConditionalMixture(histogram, GaussianMixture.fit(moved, weights, count, rng))
