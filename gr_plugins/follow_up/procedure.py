@@ -97,19 +97,20 @@ class _Alarm:
     deadline: float
 
     def checks(self) -> Iterator[Check]:
-        """Without a second detector to tell them apart, a waveform's fault looks like a glitch."""
-        glitches = [
-            Check("glitch", "a glitch", self._subtraction),
-            Check("glitch", "agreement across the data", self._agreement),
-        ]
+        """Without a second detector to tell them apart, a waveform's fault looks like a glitch.
+
+        So can any wrong model to the check of agreement, which names no cause of its own.
+        """
+        glitch = [Check("glitch", "a glitch", self._subtraction)]
         # If this fails, so does the check of a glitch, which says why.
         [ambiguous] = unless_it_fails("", lambda: [self._excess.is_ambiguous], bool)
         alone = len(self.problem.network) == 1 or ambiguous
-        yield from glitches * (not alone)
+        yield from glitch * (not alone)
         yield Check("priors", "wider priors", self._priors)
         for adds, name in other_models.other_waveforms(self.event.problem):
             yield Check("waveform", f"{adds} ({name})", partial(self._waveform, adds, name))
-        yield from glitches * alone
+        yield from glitch * alone
+        yield Check("glitch", "agreement across the data", self._agreement)
         yield Check("noise", "another PSD", self._psd)
         yield Check("noise", "calibration errors", self._calibration)
 
