@@ -1,6 +1,7 @@
 """The GR quantile, the follow-up of an alarm, the residuals test and the background."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,14 @@ def test_a_plateau_toward_gr_does_not_raise_the_quantile(peak):
     quantile = measured(priors, x, -((x[:, 0] - peak) ** 2) / 2).gr_quantile()
     exact = max(2 * stats.norm.cdf(peak) - 1, 0) / stats.norm.cdf(peak)
     assert quantile == pytest.approx(exact, abs=0.02 + 0.1 * (1 - exact))
+
+
+def test_a_narrow_dip_at_gr_shows_in_the_quantile():
+    x = np.random.default_rng(0).uniform(0, 1, (20_000, 1))
+    ln_likelihood = -np.log(len(x)) - 3 * x[:, 0] - 10 * np.exp(-x[:, 0] / 0.002)
+    result = measured([(Parameter("x", None), Uniform(0, 1))], x, ln_likelihood)
+    result.deviations["x"] = replace(result.deviations["x"], ln_null=Estimate(-10, 0.01))
+    assert result.gr_quantile() > 0.99
 
 
 def test_a_nearly_flat_likelihood_is_no_alarm():

@@ -12,6 +12,7 @@ from .wavelets import Glitch
 _DELAYS = np.linspace(-0.03, 0.03, 31)  # seconds, between detectors
 _SHARED = 0.35  # of the SNR² that the other detectors would have, if it were part of the signal
 _TELLING = 16.0  # that SNR², below which they cannot tell
+_BY_CHANCE = 12.0  # what their noise may show, at the best of the delays
 _STRETCH = 0.125  # seconds
 _DISAGREES = {"detector": 3.0, "stretch": 4.0}  # standard deviations. There are many stretches
 _INSIGNIFICANT = 2.0
@@ -53,7 +54,7 @@ class Excess:
 
     @property
     def is_shared(self) -> bool:
-        return not self.is_ambiguous and self.elsewhere > _SHARED * self.expected
+        return not self.is_ambiguous and self.elsewhere > max(_SHARED * self.expected, _BY_CHANCE)
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,12 @@ def gr_quantile(deviations: Chosen, *, bounded: bool) -> float:
     smooth, at_gr = smoothed(width)
     if len(images) > 1 and at_gr > 0:  # a slope at the edge biases it in proportion to the width
         at_gr *= at_gr / smoothed(2 * width)[1]
-    if (null := deviations[0][0].ln_null) and abs(nearest[0]) > width * root[0, 0]:
-        # The prior stops short of GR, whose own evidence gives the likelihood there.
-        at_gr = np.exp(min(null.value - ln_sum(ln_weights) + np.log(steps[0] * root[0, 0]), 0))
+    if null := deviations[0][0].ln_null:
+        # GR's own evidence gives the likelihood there, where the prior stops short of it, or where
+        # a dip at the edge is too narrow for the kernel.
+        known = np.exp(min(null.value - ln_sum(ln_weights) + np.log(steps[0] * root[0, 0]), 0))
+        if abs(nearest[0]) > width * root[0, 0] or (len(images) > 1 and known < at_gr / 2):
+            at_gr = known
     share = masses[0][smooth > at_gr].sum() / masses[0].sum()
     if not bounded and at_gr > 0:
         share = min(share, likelihood_ratio_cap(np.log([smooth.max() / at_gr]), count))
