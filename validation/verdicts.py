@@ -135,7 +135,7 @@ def main():
     for name in ("shared", "work"):
         parser.add_argument(name, type=Path)
     parser.add_argument("kinds", nargs="*", default=[*COUNTS])
-    parser.add_argument("--first-seed", type=int, default=1010)
+    parser.add_argument("--first-seed", type=int, default=1100)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_intermixed_args()
     options.work.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ _DELAYS = np.linspace(-0.03, 0.03, 31)  # seconds, between detectors
 _SHARED = 0.35  # of the SNR² that the other detectors would have, if it were part of the signal
 _TELLING = 16.0  # that SNR², below which they cannot tell
 _BY_CHANCE = 12.0  # what their noise may show, at the best of the delays
+_ABSORBED = 0.3  # in SNR
 _STRETCH = 0.125  # seconds
 _DISAGREES = {"detector": 3.0, "stretch": 4.0}  # standard deviations. There are many stretches
 _INSIGNIFICANT = 2.0
@@ -49,12 +50,19 @@ class Excess:
 
     @property
     def is_ambiguous(self) -> bool:
-        """Whether there is one, and no other detector is sensitive enough to confirm it."""
-        return bool(self.glitch.wavelets) and bool(self.expected < _TELLING)
+        """Whether there is one, and the other detectors can neither confirm nor deny it."""
+        faint = self.expected < _TELLING or _SHARED * self.expected < self.elsewhere < _BY_CHANCE
+        return bool(self.glitch.wavelets) and bool(faint)
 
     @property
     def is_shared(self) -> bool:
-        return not self.is_ambiguous and self.elsewhere > max(_SHARED * self.expected, _BY_CHANCE)
+        return not self.is_ambiguous and self.elsewhere > _SHARED * self.expected
+
+    def is_partly_absorbed(self, fit: BestFit) -> bool:
+        """Whether another model's fit takes up some of it. The right model would take it all."""
+        if self.is_shared or not (left := glitch_in(fit, self.row)).wavelets:
+            return False
+        return bool(left.loudest < self.glitch.loudest - _ABSORBED)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ _NOISE_FREE = 0.1  # of the PSD's power
 class Outcome(NamedTuple):
     kind: Literal["explains", "ruled out", "not tried"]
     figure: str
+    cause: str = ""
+    """In place of the check's own."""
 
 
 class Check(NamedTuple):
@@ -71,9 +73,10 @@ class FollowUp:
         for check in _Alarm(self, problem, theory, self.clock() + MOST_SECONDS).checks():
             self.announce(f"{theory.theory}: following up the alarm: {check.name}")
             made = partial(_made, check)
-            [(kind, figure)] = unless_it_fails("it", made, partial(Outcome, "not tried"))
+            [(kind, figure, cause)] = unless_it_fails("it", made, partial(Outcome, "not tried"))
             if kind == "explains":
-                return Verdict("explained", check.cause, figure, *map(tuple, found.values()))
+                cause = cause or check.cause
+                return Verdict("explained", cause, figure, *map(tuple, found.values()))
             found[kind].append(f"{check.name}: {figure.rstrip('.')}")
         return Verdict("unexplained", "", "", *map(tuple, found.values()))
 
@@ -168,11 +171,16 @@ class _Alarm:
         if gain < max(_LEAST_RECOVERED * self._gain, self._gain - _SAFE_GAIN):
             return Outcome("ruled out", figure)
         try:
-            return self._again(changed, gr, how, spare)
+            outcome = self._again(changed, gr, how, spare)
         except InputError:
             if is_alarm(self._gain - gain, None):
                 raise
-            return Outcome("explains", f"{how}, {figure}")
+            outcome = Outcome("explains", f"{how}, {figure}")
+        fit, excess = BestFit.of(changed.exact, gr.posterior), self._excess
+        if outcome.kind != "explains" or not excess.is_partly_absorbed(fit):
+            return outcome
+        glitch = f"a glitch of SNR {excess.glitch.loudest:.0f} in {fit.detectors[excess.row]}"
+        return Outcome("explains", f"GR takes up part of {glitch} {outcome.figure}", "glitch")
 
     def _priors(self) -> Outcome:
         given = self.event.problem, self.event.gr
